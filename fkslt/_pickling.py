@@ -1,0 +1,39 @@
+"""Make work survive the trip to another process."""
+
+import copyreg
+import pickle
+from typing import Any
+
+from scipy import stats
+
+
+def _blank_normal() -> Any:
+    return object.__new__(stats.Normal)
+
+
+def repair_normal_pickling() -> None:
+    """Keep the parameters of a ``scipy.stats.Normal`` when it is pickled or copied.
+
+    SciPy 1.17 rebuilds one by calling ``Normal.__new__`` with no arguments, which
+    silently yields N(0, 1). A reducer in ``copyreg`` mends worker processes and
+    scikit-learn's ``clone`` alike, wherever in a model the law is held.
+    """
+    copy = pickle.loads(pickle.dumps(stats.Normal(mu=1.0, sigma=2.0)))
+    if type(copy) is not stats.Normal:
+        copyreg.pickle(stats.Normal, lambda law: (_blank_normal, (), vars(law)))
+
+
+def dumps(work: object) -> bytes:
+    """Serialise ``work``; with cloudpickle, even if a notebook defined it."""
+    try:
+        import cloudpickle as pickler
+    except ImportError:
+        pickler = pickle
+    try:
+        return pickler.dumps(work)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise ValueError(
+            f"The experiment cannot be sent to a worker: {error}. Install cloudpickle "
+            "if it holds a lambda or a class defined in a notebook, keep open files "
+            "and locks out of the model, or pass executor=None."
+        ) from error

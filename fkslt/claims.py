@@ -1,0 +1,240 @@
+"""Check a stated result against a computed one, and show the verdict.
+
+Two environment variables rerun every chapter differently: ``FKSLT_SEED`` changes the
+random numbers, and ``FKSLT_SCALE`` multiplies the numbers of replications.
+"""
+
+import hashlib
+import html
+import math
+import os
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from fkslt._progress import kernel
+from fkslt.montecarlo import Estimate
+
+__all__ = ["check", "check_close", "check_that", "scaled", "seeded"]
+
+# A true claim misses by 4.5 standard errors once in 147,000 runs, so a book of several
+# hundred claims stays well under one false alarm in a hundred.
+STANDARD_ERRORS = 4.5
+RECORD = "fkslt_check"  # the key of a check's figures in its output's metadata
+
+
+def seeded(*labels: object) -> np.random.Generator:
+    """A random generator determined by ``FKSLT_SEED`` (default 0) and the labels.
+
+    Different labels give independent streams, so a cell draws the same numbers
+    whichever cells ran before it, and the points of a curve share no noise.
+
+    Examples
+    --------
+    >>> seeded("curve", 100).random() == seeded("curve", 100).random()
+    True
+    >>> seeded("curve", 100).random() == seeded("curve", 200).random()
+    False
+    """
+    key = "\0".join(map(str, [os.environ.get("FKSLT_SEED") or 0, *labels]))
+    return np.random.default_rng(int.from_bytes(hashlib.sha256(key.encode()).digest()))
+
+
+def scaled(replications: int) -> int:
+    """The number of replications times ``FKSLT_SCALE`` (default 1), rounded up.
+
+    Examples
+    --------
+    >>> scaled(2000)
+    2000
+    """
+    setting = os.environ.get("FKSLT_SCALE") or "1"
+    try:
+        scale = Fraction(setting)
+    except ValueError:
+        scale = Fraction(0)
+    if scale <= 0:
+        raise ValueError(f"FKSLT_SCALE must be a positive number; got {setting!r}.")
+    return math.ceil(replications * scale)
+
+
+def check(
+    claim: str,
+    measured: Estimate,
+    predicted: float | Fraction | Estimate,
+    *,
+    rival: tuple[str, float | Fraction | Estimate],
+    allowance: float = 0.0,
+    result: str | None = None,
+) -> None:
+    """Check that a Monte Carlo estimate fits a prediction and rules out a rival.
+
+    A value fits if it is within 4.5 standard errors, plus ``allowance``, of the
+    estimate. Raises ``AssertionError`` if the prediction does not fit, and also if the
+    rival does, for then the experiment was too weak to be evidence.
+
+    Parameters
+    ----------
+    claim
+        What was measured, in a few plain words.
+    measured
+        The estimate.
+    predicted
+        The prediction. If it is an estimate too, it must be independent of
+        ``measured``, and the two standard errors add in quadrature.
+    rival
+        The name and value of the nearest plausible wrong prediction.
+    allowance
+        A bound on the known bias, such as the next term of an expansion.
+    result
+        The published result that this checks, for the index of results.
+
+    Examples
+    --------
+    >>> check("n·E[R]", Estimate(1.31, 0.01), 1.3, rival=("d/2", 1.5))
+    ✓ n·E[R]
+      predicted 1.300, measured 1.310 ± 0.010 (1.0 se apart); rules out d/2, 1.500
+    """
+    if not isinstance(measured, Estimate):
+        raise ValueError(
+            "measured must be an Estimate. Use Estimate.of(samples), or check_close "
+            "for a quantity with no Monte Carlo error."
+        )
+    if not 0 <= allowance < math.inf:
+        raise ValueError(f"allowance must be finite and at least 0; got {allowance}.")
+    rival_name, rival_value = rival
+    miss, se = _distance(measured, predicted)
+    rival_miss, rival_se = _distance(measured, rival_value)
+    spec = f"z.{measured._decimals}f"
+    shown, rival_shown = (
+        format(v if isinstance(v, Estimate) else float(v), spec)
+        for v in (predicted, rival_value)
+    )
+    fits = miss <= STANDARD_ERRORS * se + allowance
+    decisive = rival_miss > STANDARD_ERRORS * rival_se + allowance
+    extra = f", allowance {allowance:{spec}}" if allowance else ""
+    detail = (
+        f"predicted {shown}, measured {measured} ({miss / se:.1f} se apart{extra}); "
+        f"{'rules' if decisive else 'too noisy to rule'} out {rival_name}, "
+        f"{rival_shown}"
+    )
+    # The chance of failing on another seed if the prediction is exact and the estimate
+    # Gaussian: by missing the prediction, or by straying too near the rival.
+    gap = abs(_value(predicted) - _value(rival_value))
+    false_alarm = 2 * ndtr(-STANDARD_ERRORS) + ndtr(
+        STANDARD_ERRORS - (gap - allowance) / rival_se
+    )
+    record = {"predicted": shown, "measured": str(measured)}
+    record["false_alarm"] = f"{false_alarm:.1e}"
+    _verdict(fits and decisive, claim, detail, result, record)
+
+
+def check_close(
+    claim: str,
+    computed: Any,
+    expected: Any,
+    *,
+    rtol: float = 1e-6,
+    atol: float = 0.0,
+    result: str | None = None,
+) -> None:
+    """Check that two numbers or arrays with no Monte Carlo error agree.
+
+    Raises ``AssertionError`` unless ``|computed - expected|`` is at most
+    ``atol + rtol * |expected|`` in every entry.
+
+    Examples
+    --------
+    >>> check_close("the sum of 2⁻ᵏ", sum(0.5**k for k in range(40)), 2)
+    ✓ the sum of 2⁻ᵏ
+      predicted 2, computed 2
+    """
+    a, b = np.asarray(computed, dtype=float), np.asarray(expected, dtype=float)
+    if a.size == 0 or (b.size != 1 and a.squeeze().shape != b.squeeze().shape):
+        raise AssertionError(f"✗ {claim}\n  computed shape {a.shape}, not {b.shape}")
+    b = b.reshape(a.shape if b.size > 1 else ())
+    error, tolerance = np.abs(a - b), atol + rtol * np.abs(b)
+    agree = bool(np.all(error <= tolerance))
+    shown, found = _show(expected, atol), _show(computed, atol)
+    detail = f"predicted {shown}, computed {found}"
+    if not agree:
+        detail += f"; off by up to {error.max():.3g}, with {rtol=:g} and {atol=:g}"
+    elif a.size > 4:
+        within = " + ".join([f"{atol:.1g}"] * (atol > 0) + [f"{rtol:.1g} relative"])
+        detail = f"all {a.size} values agree, to within {within}"
+    _verdict(agree, claim, detail, result, {"predicted": shown, "measured": found})
+
+
+def check_that(claim: str, condition: Any, *, result: str | None = None) -> None:
+    """Check an inequality or an identity; an array must be true in every entry.
+
+    Examples
+    --------
+    >>> check_that("squares are never negative", np.linspace(-1, 1) ** 2 >= 0)
+    ✓ squares are never negative
+    """
+    values = np.asarray(condition)
+    if values.size == 0 or not all(v in (True, False) for v in values.flat):
+        raise ValueError(
+            f"The condition must be one or more truth values; got {condition!r}."
+        )
+    _verdict(all(values.flat), claim, "", result, {})
+
+
+def _value(number: float | Fraction | Estimate) -> float:
+    return number.value if isinstance(number, Estimate) else float(number)
+
+
+def _distance(
+    measured: Estimate, other: float | Fraction | Estimate
+) -> tuple[float, float]:
+    """The size of the difference, and its standard error."""
+    se = math.hypot(measured.se, other.se if isinstance(other, Estimate) else 0.0)
+    if not 0 < se < math.inf:
+        raise ValueError(
+            f"The standard error must be positive and finite; got {se}. Use "
+            "check_close for a quantity with no Monte Carlo error."
+        )
+    return abs(measured.value - _value(other)), se
+
+
+def _show(numbers: Any, atol: float) -> str:
+    """Round for display, hiding the noise that differs from one CPU to the next."""
+    values = np.asarray(numbers, dtype=object).ravel()
+    if values.size > 4:
+        return f"{values.size} values"
+
+    def rounded(v: Any) -> str:
+        if hasattr(v, "denominator"):
+            return str(v)
+        # Rounding twice sends 0.15625 ± round-off to the same side of the tie.
+        return "0" if abs(v) <= atol else f"{float(f'{float(v):.7g}'):.4g}"
+
+    text = ", ".join(map(rounded, values))
+    return text if values.size == 1 else f"({text})"
+
+
+def _verdict(
+    passed: bool, claim: str, detail: str, result: str | None, record: dict[str, str]
+) -> None:
+    text = claim + (f" [{result}]" if result else "")
+    text += f"\n  {detail}" if detail else ""
+    if not passed:
+        raise AssertionError(f"✗ {text}")
+    if kernel() is None:
+        print(f"✓ {text}")
+        return
+    from IPython.display import display
+
+    card = (
+        '<div class="fkslt-check" style="border-left:3px solid #009e73;'
+        f'padding:.1em .6em;margin:.15em 0"><b>✓ {html.escape(claim)}</b>'
+        + (f" <small>[{html.escape(result)}]</small>" if result else "")
+        + (f"<br>{html.escape(detail)}" if detail else "")
+        + "</div>"
+    )
+    record = {"claim": claim, "result": result or "", **record}
+    bundle = {"text/plain": f"✓ {text}", "text/html": card}
+    display(bundle, metadata={RECORD: record}, raw=True)

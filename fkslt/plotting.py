@@ -1,0 +1,178 @@
+"""The book's figure style, error bars, and sliders that need no kernel."""
+
+import base64
+import html
+import io
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from fkslt.montecarlo import Estimate
+
+__all__ = ["band", "errorbars", "slider", "use_style"]
+
+# Six of Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
+_DASHES = ["-", "--", "-.", ":", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 3))]
+_MARKERS = "os^Dv<"
+
+_MOVE = (
+    "const box=this.closest('.fkslt-slider');"
+    "box.querySelectorAll('img').forEach((img,i)=>{"
+    "img.style.display=i==this.value?'block':'none';"
+    "if(i==this.value){box.querySelector('output').textContent=img.dataset.value;"
+    "this.setAttribute('aria-valuetext',img.dataset.value)}})"
+)
+
+
+def use_style() -> None:
+    """Draw on an opaque ground, with curves that differ in dashes as well as colour.
+
+    Examples
+    --------
+    >>> with plt.rc_context():
+    ...     use_style()
+    ...     plt.rcParams["figure.facecolor"]
+    'white'
+    """
+    plt.figure()  # starts the backend, which in a notebook overwrites some settings
+    plt.close()
+    style: Any = {
+        "axes.prop_cycle": cycler(color=_COLOURS, linestyle=_DASHES),
+        "axes.spines.right": False,
+        "axes.spines.top": False,
+        "figure.constrained_layout.use": True,
+        "figure.dpi": 120,
+        "figure.facecolor": "white",
+        "figure.figsize": (6.4, 3.6),
+        "font.size": 11,
+        "legend.fontsize": 10,
+        "legend.frameon": False,
+        "lines.markersize": 4.5,
+    }
+    plt.rcParams.update(style)
+
+
+def errorbars(
+    ax: Axes, x: ArrayLike, estimates: Sequence[Estimate], **style: Any
+) -> None:
+    """Plot estimates as points, with bars of two standard errors either way.
+
+    Each series on the same axes gets a new marker. ``style`` goes to ``errorbar``.
+
+    Examples
+    --------
+    >>> errorbars(Figure().subplots(), [10, 20], [Estimate(2, 0.1), Estimate(1, 0.1)])
+    """
+    if "fmt" not in style:
+        marker = _MARKERS[len(ax.containers) % len(_MARKERS)]
+        style = {"marker": marker, **style}
+        if "ls" not in style:
+            style.setdefault("linestyle", "none")
+    value, se = np.array([(e.value, e.se) for e in estimates]).T
+    ax.errorbar(x, value, yerr=2 * se, **{"capsize": 2.5, **style})
+
+
+def band(ax: Axes, x: ArrayLike, estimates: Sequence[Estimate], **style: Any) -> None:
+    """Plot estimates as a curve, shaded to two standard errors either way.
+
+    Examples
+    --------
+    >>> band(Figure().subplots(), [10, 20], [Estimate(2, 0.1), Estimate(1, 0.1)])
+    """
+    value, se = np.array([(e.value, e.se) for e in estimates]).T
+    (line,) = ax.plot(x, value, **style)
+    ax.fill_between(
+        x, value - 2 * se, value + 2 * se, color=line.get_color(), alpha=0.2, lw=0
+    )
+
+
+class _Slider:
+    """Shown as HTML where that is possible, and as one still frame elsewhere."""
+
+    def __init__(self, markup: str, still: bytes, label: str) -> None:
+        self._markup, self._still, self._label = markup, still, label
+
+    def __repr__(self) -> str:
+        return f"<Slider over {self._label}>"
+
+    def _repr_html_(self) -> str:
+        return self._markup
+
+    def _repr_png_(self) -> bytes:
+        return self._still
+
+
+def slider(
+    draw: Callable[[Any], Figure],
+    values: Sequence[Any],
+    *,
+    label: str,
+    alt: str,
+    start: int = 0,
+) -> object:
+    """A figure with a slider, to be the last expression of a notebook cell.
+
+    Every frame is drawn beforehand, so the slider works on a static page, by mouse or
+    keyboard, with no kernel and no network.
+
+    Parameters
+    ----------
+    draw
+        ``draw(value)`` returns one frame. Give all frames the same size and limits.
+    values
+        The slider's positions: numbers or strings.
+    label
+        The slider's name, in plain text.
+    alt
+        The point of the figure, for readers who cannot see it.
+    start
+        The index of the frame that is shown first, and in print.
+
+    Examples
+    --------
+    >>> def draw(k):
+    ...     figure = Figure()
+    ...     figure.subplots().plot(np.linspace(0, 1) ** k)
+    ...     return figure
+    >>> slider(draw, [1, 2], label="k", alt="The curve steepens as k grows.")
+    <Slider over k>
+    """
+    if not 0 <= start < len(values):
+        raise ValueError(f"start must index one of the {len(values)} values.")
+    names = [
+        html.escape(f"{v:.4g}" if isinstance(v, float) else str(v)) for v in values
+    ]
+    frames = []
+    for index, value in enumerate(values):
+        figure = draw(value)
+        if index == start:
+            still = _encode(figure, format="png")
+        frame = _encode(figure, format="webp", pil_kwargs={"quality": 80, "method": 2})
+        plt.close(figure)
+        frames.append(
+            f'<img src="data:image/webp;base64,{base64.b64encode(frame).decode()}" '
+            f'alt="{html.escape(alt)}" data-value="{names[index]}" style="max-width:'
+            f'100%;margin:auto;display:{"block" if index == start else "none"}">'
+        )
+    markup = (
+        f'<div class="fkslt-slider">{"".join(frames)}<label style="display:flex;'
+        f'gap:.8em;align-items:center;margin:.4em 0">{html.escape(label)}'
+        f'<input type="range" min="0" max="{len(values) - 1}" value="{start}" '
+        f'aria-valuetext="{names[start]}" autocomplete="off" '
+        f'style="flex:1;min-width:0" oninput="{_MOVE}">'
+        f'<output style="min-width:6em">{names[start]}</output></label></div>'
+    )
+    return _Slider(markup, still, label)
+
+
+def _encode(figure: Figure, **options: Any) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, **options)
+    return buffer.getvalue()

@@ -1,0 +1,271 @@
+"""The tempered posterior of one data set, and the divergence K(w)."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import predictive, protocol, quadrature
+from .diagnostics import mixing
+from .protocol import Array, BayesianModel, Counts
+from .tempering import sample_by_tempering
+
+METHODS = ("quadrature", "special", "tempering")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior:
+    r"""A tempered posterior as weighted points, with its errors and diagnostics.
+
+    Attributes
+    ----------
+    model, n, beta, method
+        What was computed, and how.
+    points, weights
+        Parameters, one in each row, and their weights, which sum to one. A sampler's
+        chains follow one another, with equal weights.
+    training_error
+        :math:`T_n = -\frac1n\sum_i \log\mathbb{E}_w[q(x_i\mid w)]`.
+    functional_variance
+        :math:`V_n = \sum_i \operatorname{Var}_w[\log q(x_i\mid w)]`.
+    leave_one_out
+        As :math:`T_n`, but predicting each :math:`x_i` from the other observations,
+        by reweighting with :math:`q(x_i\mid w)^{-\beta}`. With draws this is
+        importance sampling, which one very influential observation can upset.
+    converged
+        Whether the diagnostics below are acceptable.
+    free_energy, error
+        From quadrature, otherwise ``None``:
+        :math:`-\log\int\prod_i q(x_i\mid w)^\beta\varphi(w)\,dw`, and a cautious
+        estimate of the relative error of that integral, accepted up to 0.001.
+    chains, r_hat, effective_size
+        From a sampler, otherwise ``None``. The last two are the worst over the
+        log-likelihoods of the data set and of five observations, which relabelling
+        the parameters leaves alone. They are accepted below 1.05 and above 100.
+
+    Examples
+    --------
+    >>> from fkslt import singular
+    >>> fit = singular.posterior(singular.NormalMean(), [1.0, 2.0, 3.0])
+    >>> round(fit.functional_variance, 4)
+    0.7812
+    """
+
+    model: BayesianModel
+    n: int
+    beta: float
+    method: str
+    points: Array
+    weights: Array
+    training_error: float
+    functional_variance: float
+    leave_one_out: float
+    converged: bool
+    free_energy: float | None = None
+    error: float | None = None
+    chains: int | None = None
+    r_hat: float | None = None
+    effective_size: float | None = None
+
+    def expectation(self, function: Callable[[Array], ArrayLike]) -> Array:
+        """Return the posterior mean of a function that maps rows of w to rows."""
+        return np.tensordot(self.weights, np.asarray(function(self.points)), 1)[()]
+
+    def log_predictive(self, data: ArrayLike) -> Array:
+        r"""Return :math:`\log\mathbb{E}_w[q(x\mid w)]` at each observation."""
+        values, weights = protocol.as_counts(data).values, self.weights[None]
+        return predictive.log_predictive(self.model, values, self.points, weights)[0]
+
+    def _diagnostics(self) -> str:
+        if self.error is not None:
+            bound = max(self.error, quadrature.TOLERANCE)
+            return f"estimated error {'<' if self.converged else '='} {bound:.1g}"
+        return f"R-hat = {self.r_hat:.3f}, effective size = {self.effective_size:.0f}"
+
+    def __repr__(self) -> str:
+        return (
+            f"Posterior by {self.method}, n = {self.n}, β = {self.beta:g}: "
+            f"{self._diagnostics()}{'' if self.converged else ' (NOT CONVERGED)'}\n"
+            f"T = {self.training_error:.4f}, V = {self.functional_variance:.3f}, "
+            f"leave-one-out = {self.leave_one_out:.4f}"
+        )
+
+
+def choose_method(model: Any, method: str | None) -> str:
+    """Check the model and the method asked for, or pick the best that applies."""
+    required = "log_likelihood", "log_prior", "sample_prior"
+    protocol.require_methods(model, "a posterior", *required)
+    method = getattr(model, "method", None) if method is None else method
+    if method is None:
+        if hasattr(model, "sample_posterior"):
+            return "special"
+        small = hasattr(model, "bounds") and np.size(model.bounds) <= 6
+        method = "quadrature" if small else "tempering"
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {METHODS}, not {method!r}")
+    if method == "quadrature":
+        quadrature.parameter_box(model)
+    if method == "special":
+        protocol.require_methods(model, "method='special'", "sample_posterior")
+    return method
+
+
+def sample(
+    model: Any,
+    datasets: list[Counts],
+    beta: float,
+    method: str,
+    chains: int,
+    draws: int,
+    rng: np.random.Generator,
+) -> Array:
+    """Run a sampler, giving shape (data sets, chains, draws, parameters)."""
+    if method == "tempering":
+        return np.array(
+            [sample_by_tempering(model, x, beta, chains, draws, rng) for x in datasets]
+        )
+    if any((data.counts != 1).any() for data in datasets):
+        raise ValueError("a special sampler takes no Counts: use method='tempering'")
+    arrays = [data.values for data in datasets]
+    w = np.asarray(model.sample_posterior(arrays, beta, chains, draws, rng))
+    if w.shape[:-1] != (len(datasets), chains, draws):
+        raise ValueError(
+            "sample_posterior must return shape (data sets, chains, draws, "
+            f"parameters), not {w.shape}"
+        )
+    return w
+
+
+def posterior(
+    model: BayesianModel,
+    data: ArrayLike | Counts,
+    *,
+    beta: float = 1,
+    method: str | None = None,
+    chains: int | None = None,
+    draws: int | None = None,
+    rng: np.random.Generator | int | None = None,
+) -> Posterior:
+    r"""Compute the posterior at inverse temperature :math:`\beta` (Watanabe, section 1).
+
+    .. math:: \frac1Z\,\varphi(w)\prod_{i=1}^n q(x_i\mid w)^\beta
+
+    Parameters
+    ----------
+    model
+        A ``BayesianModel``.
+    data
+        One observation in each row, or ``Counts``.
+    beta
+        The inverse temperature.
+    method
+        ``"special"``, the model's own sampler; ``"quadrature"``, for a model with
+        ``bounds``, at most three parameters and a piecewise smooth likelihood; or
+        ``"tempering"``, Metropolis chains started by annealing from the prior, for
+        any model. The default is the first of these that applies.
+    chains, draws
+        How many chains, and draws kept from each: by default 4 of 1000 from a special
+        sampler, and 32 of 125 from tempering, which takes several steps a draw.
+    rng
+        A seed or a NumPy generator. Quadrature does not use it.
+
+    Returns
+    -------
+    Posterior
+        A ``RuntimeWarning`` comes with one that has not converged.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fkslt import singular
+    >>> model = singular.ContaminatedNormal(shift=(-3, 3))
+    >>> singular.posterior(model, model.sample_truth(200, np.random.default_rng(0)))
+    Posterior by quadrature
+    """
+    protocol.require_beta(beta)
+    beta, method, data = (
+        float(beta),
+        choose_method(model, method),
+        protocol.as_counts(data),
+    )
+    report: dict[str, Any]
+    if method == "quadrature":
+        ((_, grid, totals),) = predictive.by_quadrature(model, [data], beta)
+        points, weights, error = grid.points, grid.weights[0], float(grid.error[0])
+        converged = error <= quadrature.TOLERANCE
+        report = {"free_energy": -float(grid.log_normaliser[0]), "error": error}
+        advice = "Either bounds cut it off or it is too narrow: try method='tempering'."
+    else:
+        chains, draws = run_length(method, chains, draws, (4, 1000), (32, 125))
+        generator = np.random.default_rng(rng)
+        w = sample(model, [data], beta, method, chains, draws, generator)
+        points = w.reshape(chains * draws, -1)
+        weights = np.full(len(points), 1 / len(points))
+        averages = predictive.pointwise(model, data.values, points, weights[None], beta)
+        totals = predictive.totals(averages, data.counts)
+        some = data.values[np.linspace(0, len(data.values) - 1, 5).astype(int)]
+        total = protocol.total_log_likelihood(model, data.values, data.counts, points)
+        traces = np.vstack([total, protocol.log_likelihood(model, some, points).T])
+        r_hats, sizes = mixing(traces.reshape(-1, chains, draws))
+        r_hat, size = float(r_hats.max()), float(sizes.min())
+        converged = r_hat < 1.05 and size > 100
+        report = {"chains": chains, "r_hat": r_hat, "effective_size": size}
+        advice = "Ask for more draws, or reparametrise the model."
+    training, variance, left_out = map(float, totals[0] / [data.n, 1, data.n])
+    fit = Posterior(
+        *(model, data.n, beta, method, points, weights),
+        *(training, variance, left_out, converged),
+        **report,
+    )
+    if not converged:
+        message = f"The posterior has not converged ({fit._diagnostics()}). {advice}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return fit
+
+
+def run_length(
+    method: str,
+    chains: int | None,
+    draws: int | None,
+    special: tuple[int, int],
+    tempering: tuple[int, int],
+) -> tuple[int, int]:
+    """Fill in the method's default numbers of chains and draws, and check them."""
+    default = special if method == "special" else tempering
+    chains = default[0] if chains is None else chains
+    draws = default[1] if draws is None else draws
+    protocol.require_integer("chains", chains, least=2)
+    protocol.require_integer("draws", draws, least=4)
+    return chains, draws
+
+
+def kl_divergence(model: Any, w: ArrayLike) -> Array:
+    r"""Return :math:`K(w) = \int p(x)\log\frac{p(x)}{q(x\mid w)}\,dx`.
+
+    The model needs ``truth_nodes`` and ``log_truth``, or its own ``kl_divergence``.
+    Parameters lie along the last axis of ``w``, and the result has the other axes.
+
+    Examples
+    --------
+    >>> from fkslt import singular
+    >>> singular.kl_divergence(singular.NormalMean(2), [[0, 0], [1, 2]])
+    array([0. , 2.5])
+    """
+    w, d = (
+        np.asarray(w, float),
+        model.sample_prior(1, np.random.default_rng(0)).shape[1],
+    )
+    if w.shape[-1:] != (d,) or not np.isfinite(w).all():
+        raise ValueError(
+            f"w must be finite, with {d} parameters on its last axis; got shape {w.shape}"
+        )
+    if hasattr(model, "kl_divergence"):
+        return model.kl_divergence(w)
+    protocol.require_methods(model, "K(w)", "truth_nodes", "log_truth")
+    x, weights = protocol.truth_nodes(model)
+    mean = protocol.total_log_likelihood(model, x, weights, w.reshape(-1, d))
+    mean[mean < protocol.IMPOSSIBLE * 1e-50] = -np.inf
+    return (weights @ model.log_truth(x) - mean).reshape(w.shape[:-1])[()]

@@ -149,7 +149,7 @@ def posterior(
     draws: int | None = None,
     rng: np.random.Generator | int | None = None,
 ) -> Posterior:
-    r"""Compute the posterior at inverse temperature :math:`\beta` (Watanabe, section 1).
+    r"""Compute the tempered posterior (Watanabe, section 1).
 
     .. math:: \frac1Z\,\varphi(w)\prod_{i=1}^n q(x_i\mid w)^\beta
 
@@ -260,7 +260,7 @@ def kl_divergence(model: Any, w: ArrayLike) -> Array:
     )
     if w.shape[-1:] != (d,) or not np.isfinite(w).all():
         raise ValueError(
-            f"w must be finite, with {d} parameters on its last axis; got shape {w.shape}"
+            f"w must be finite, with {d} parameters on its last axis: {w.shape}"
         )
     if hasattr(model, "kl_divergence"):
         return model.kl_divergence(w)

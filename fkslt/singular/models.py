@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-from scipy.linalg import expm
 
 from .gibbs import reduced_rank_gibbs
 from .protocol import Array, require_integer
@@ -122,7 +121,7 @@ class MonomialRegression(_UniformPrior):
 
     def interpolation_degree(self, n: int) -> tuple[int, int]:
         # The predictive bends less as the posterior of the slope narrows.
-        degree = min(12 + int(300 / np.sqrt(n)), 56)
+        degree = min(8 + int(150 / np.sqrt(n)), 40)
         return degree, degree
 
     def collapsed(self) -> "MonomialRegression":
@@ -147,8 +146,10 @@ class _LogSlope(MonomialRegression):
 
     def log_prior(self, w: Array) -> Array:
         rates = 1 / np.array(self.powers)
-        generator = np.diag(rates[:-1], 1) - np.diag(rates)
-        density = rates[-1] * expm(np.abs(w[..., None]) * generator)[..., 0, -1]
+        # A power of a short step: SciPy's expm is slow on many small matrices.
+        z = np.abs(w[..., None]) * (np.diag(rates[:-1], 1) - np.diag(rates)) / 2**20
+        step = np.eye(len(rates)) + z + z @ z / 2 + z @ z @ z / 6
+        density = rates[-1] * np.linalg.matrix_power(step, 2**20)[..., 0, -1]
         signs = 2 if self.bounds[0, 0] < 0 else 1
         inside = (self.bounds[0, 0] <= w[..., 0]) & (w[..., 0] <= self.bounds[0, 1])
         return np.where(inside, np.log(np.maximum(density / signs, 1e-300)), -np.inf)
@@ -283,7 +284,9 @@ class ReducedRank(_NormalPrior):
     def log_likelihood(self, data: Array, w: Array) -> Array:
         x, y = self._split(data)
         products = np.einsum("ni,nj->nij", data, x).reshape(len(x), -1)
-        return self._natural(w) @ products.T + _log_normal(y).sum(axis=1)
+        table = self._natural(w) @ products.T
+        table += _log_normal(y).sum(axis=1)
+        return table
 
     def total_log_likelihood(self, data: Array, w: Array) -> Array:
         x, y = self._split(data)

@@ -8,6 +8,8 @@ import numpy as np
 from . import chebyshev, protocol, quadrature
 from .protocol import Array, Counts
 
+BLOCK = 2**18  # log-likelihoods held at once
+
 
 class Pointwise(NamedTuple):
     """Each has a row for each row of weights and a column for each observation."""
@@ -23,19 +25,19 @@ def pointwise(
 ) -> Pointwise:
     """Average over ``points`` with each row of ``weights``, by matrix products."""
     parts = []
-    for columns in protocol.blocks(len(values), len(points), size=2**18):
+    for columns in protocol.blocks(len(values), len(points), size=BLOCK):
         table = protocol.log_likelihood(model, values[columns], points)
         top = table.max(axis=0)
         table = table - top
         q, mean = np.exp(table), weights @ table
+        log_predictive = np.log(np.maximum(weights @ q, 1e-300))
         # Dividing the posterior by q**beta removes the observation from it.
         if beta == 1 and table.min() > -600:
-            left_out = -np.log(weights @ (1 / q))
+            left_out = -np.log(weights @ np.reciprocal(q, out=q))
         else:
             left_out = _log_mean((1 - beta) * table, weights)
             left_out -= _log_mean(-beta * table, weights)
-        variance = weights @ table**2 - mean**2
-        log_predictive = np.log(np.maximum(weights @ q, 1e-300))
+        variance = weights @ np.square(table, out=table) - mean**2
         parts.append((log_predictive + top, mean + top, variance, left_out + top))
     return Pointwise(*map(np.hstack, zip(*parts)))
 
@@ -45,14 +47,15 @@ def log_predictive(model: Any, values: Array, points: Array, weights: Array) -> 
     return np.hstack(
         [
             _log_mean(protocol.log_likelihood(model, values[columns], points), weights)
-            for columns in protocol.blocks(len(values), len(points), size=2**18)
+            for columns in protocol.blocks(len(values), len(points), size=BLOCK)
         ]
     )
 
 
 def _log_mean(logs: Array, weights: Array) -> Array:
     top = logs.max(axis=0)
-    return top + np.log(np.maximum(weights @ np.exp(logs - top), 1e-300))
+    shifted = logs - top
+    return top + np.log(np.maximum(weights @ np.exp(shifted, out=shifted), 1e-300))
 
 
 def totals(averages: Pointwise, counts: Array) -> Array:
@@ -72,7 +75,7 @@ def by_quadrature(
 
     first, indices = datasets[0], np.arange(len(datasets))
     degrees = getattr(model, "interpolation_degree", lambda n: ())(first.n)
-    worthwhile = np.prod(np.add(degrees, 1)) < first.n * len(datasets)
+    worthwhile = len(datasets) > 1 or np.prod(np.add(degrees, 1)) < first.n
     plain = all((data.counts == 1).all() for data in datasets)
     if plain and len(degrees) in (1, 2) and worthwhile:
         small = chebyshev.compress(np.array([d.values for d in datasets]), degrees)

@@ -61,7 +61,7 @@ def integrate(model: Any, values: Array, counts: Array, beta: float) -> Grid:
 
     box = parameter_box(model)
     d = len(box)
-    pieces = 16 if d == 1 else 4
+    pieces, goal = (16, TOLERANCE**2) if d == 1 else (4, TOLERANCE)  # a line is cheap
     width = np.tile(np.diff(box).T / pieces, (pieces**d, 1))
     low = box[:, 0] + width * list(product(range(pieces), repeat=d))
     nodes, rule, _ = _rule(d)
@@ -84,8 +84,8 @@ def integrate(model: Any, values: Array, counts: Array, beta: float) -> Grid:
         log_z = top + np.log(np.exp(log_mass - top).sum(axis=0))
         share = np.exp(np.minimum(log_error - log_z, 100))
         error = share.sum(axis=0)
-        share[:, error <= TOLERANCE] = 0
-        split = (share > np.minimum(TOLERANCE / 10, share.max(axis=0) / 3)).any(axis=1)
+        share[:, error <= goal] = 0
+        split = (share > np.minimum(goal / 10, share.max(axis=0) / 3)).any(axis=1)
         if not split.any() or len(low) + split.sum() > max_cells:
             break
         half = width[split] / 2 * np.eye(d)[axis[split, share[split].argmax(axis=1)]]

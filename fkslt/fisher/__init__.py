@@ -1,0 +1,37 @@
+"""The Fisher kernel classifier of Tsuda, Akaho, Kawanabe and Müller.
+
+The theory (``realizability``, ``information`` and the risks) and the experiment
+(the fits and ``simulate_risk``) share the models and the truth, and nothing else.
+"""
+
+from fkslt.fisher._batch import BatchFit, fit_two_step_batch
+from fkslt.fisher._information import Information, information
+from fkslt.fisher._marginal import fit_marginal
+from fkslt.fisher._mixture import FixedMixture
+from fkslt.fisher._model import MarginalModel, score_derivative, scores
+from fkslt.fisher._realizability import Realizability, realizability
+from fkslt.fisher._risk import risk_coefficient, risk_lower_bound
+from fkslt.fisher._simulation import SimulatedRisk, simulate_risk
+from fkslt.fisher._truth import Truth
+from fkslt.fisher._two_step import TwoStepFit, fit_two_step
+
+__all__ = [
+    "BatchFit",
+    "FixedMixture",
+    "Information",
+    "MarginalModel",
+    "Realizability",
+    "SimulatedRisk",
+    "Truth",
+    "TwoStepFit",
+    "fit_marginal",
+    "fit_two_step",
+    "fit_two_step_batch",
+    "information",
+    "realizability",
+    "risk_coefficient",
+    "risk_lower_bound",
+    "score_derivative",
+    "scores",
+    "simulate_risk",
+]

@@ -151,12 +151,14 @@ def check_close(
     ✓ the sum of 2⁻ᵏ
       predicted 2, computed 2
     """
+    if computed is None:
+        raise AssertionError(f"✗ {claim}\n  nothing was computed: the value is None")
     a, b = np.asarray(computed, dtype=float), np.asarray(expected, dtype=float)
     if a.size == 0 or (b.size != 1 and a.squeeze().shape != b.squeeze().shape):
         raise AssertionError(f"✗ {claim}\n  computed shape {a.shape}, not {b.shape}")
     b = b.reshape(a.shape if b.size > 1 else ())
     error, tolerance = np.abs(a - b), atol + rtol * np.abs(b)
-    agree = bool(np.all(error <= tolerance))
+    agree = bool(np.all((error <= tolerance) & np.isfinite(b)))
     shown, found = _show(expected, atol), _show(computed, atol)
     detail = f"predicted {shown}, computed {found}"
     if not agree:

@@ -1,0 +1,86 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from fkslt.claims import check, check_close, check_that, scaled, seeded
+from fkslt.montecarlo import Estimate
+
+FAR = ("a distant rival", 100)
+
+
+def test_the_band_is_four_and_a_half_standard_errors_plus_the_allowance(capsys):
+    check("inside", Estimate(1.44, 0.1), 1, rival=FAR)
+    check("allowed", Estimate(1.64, 0.1), 1, rival=FAR, allowance=0.2)
+    assert capsys.readouterr().out.count("✓") == 2
+    with pytest.raises(AssertionError, match="4.6 se apart"):
+        check("outside", Estimate(1.46, 0.1), 1, rival=FAR)
+    with pytest.raises(AssertionError):
+        check("outside", Estimate(1.66, 0.1), 1, rival=FAR, allowance=0.2)
+
+
+def test_an_estimated_prediction_adds_its_error(capsys):
+    check("both noisy", Estimate(2.0, 0.3), Estimate(1.0, 0.4), rival=FAR)
+    assert "2.0 se apart" in capsys.readouterr().out
+
+
+def test_an_experiment_too_weak_to_reject_the_rival_fails():
+    with pytest.raises(AssertionError, match="too noisy to rule out ν"):
+        check("weak", Estimate(1.0, 0.1), 1, rival=("ν", 1.4))
+
+
+@pytest.mark.parametrize("value, predicted", [(np.nan, 1), (1, np.nan), (1, np.inf)])
+def test_nothing_passes_that_is_not_finite(value, predicted):
+    with pytest.raises(AssertionError):
+        check("broken", Estimate(value, 0.1), predicted, rival=FAR)
+    with pytest.raises(AssertionError):
+        check_close("broken", value, predicted)
+
+
+@pytest.mark.parametrize("measured", [1.0, Estimate(1, 0), Estimate(1, np.inf)])
+def test_a_check_needs_a_standard_error(measured):
+    with pytest.raises(ValueError, match="check_close"):
+        check("exact", measured, 1, rival=FAR)
+
+
+@pytest.mark.parametrize(
+    "computed, expected",
+    [([1, 2], [1, 2.001]), ([1, 1], [1, 1, 1]), ([], []), (None, 1)],
+)
+def test_check_close_fails(computed, expected):
+    with pytest.raises(AssertionError):
+        check_close("different", computed, expected)
+
+
+def test_check_close_shows_fractions_and_hides_round_off(capsys):
+    check_close("λ", Fraction(5, 12), Fraction(5, 12))
+    check_close("zero", -3e-17, 0, atol=1e-12)
+    check_close("a tie", 0.15625 + 1e-12, 0.15625 - 1e-12)
+    shown = capsys.readouterr().out
+    assert "predicted 5/12, computed 5/12" in shown
+    assert "predicted 0, computed 0\n" in shown
+    assert "predicted 0.1562, computed 0.1562" in shown
+
+
+def test_check_that_needs_every_entry_to_be_true():
+    with pytest.raises(AssertionError, match="all positive"):
+        check_that("all positive", np.array([1, -1]) > 0)
+    for vacuous in ([], 0.3, "False", (x > 0 for x in [-1])):
+        with pytest.raises(ValueError, match="truth values"):
+            check_that("vacuous", vacuous)
+
+
+def test_the_seed_switch_changes_every_stream(monkeypatch):
+    before = seeded("curve", 100).random()
+    assert seeded("curve", np.int64(100)).random() == before
+    monkeypatch.setenv("FKSLT_SEED", "another")
+    assert seeded("curve", 100).random() != before
+
+
+def test_the_scale_switch(monkeypatch):
+    monkeypatch.setenv("FKSLT_SCALE", "1.1")
+    assert scaled(1000) == 1100
+    for bad in ("0", "-1", "ten", "nan"):
+        monkeypatch.setenv("FKSLT_SCALE", bad)
+        with pytest.raises(ValueError, match="FKSLT_SCALE"):
+            scaled(1000)

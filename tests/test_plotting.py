@@ -1,0 +1,42 @@
+import re
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+from fkslt.montecarlo import Estimate
+from fkslt.plotting import band, errorbars, slider
+
+ESTIMATES = [Estimate(1.0, 0.25), Estimate(3.0, 0.5)]
+
+
+def test_bars_span_two_standard_errors_and_series_differ_in_marker():
+    ax = Figure().subplots()
+    errorbars(ax, [0, 1], ESTIMATES)
+    errorbars(ax, [0, 1], ESTIMATES)
+    first, second = ax.containers
+    ends = np.array(first.lines[2][0].get_segments())[:, :, 1]
+    assert ends.tolist() == [[0.5, 1.5], [2.0, 4.0]]
+    assert first.lines[0].get_marker() != second.lines[0].get_marker()
+
+
+def test_a_band_spans_two_standard_errors():
+    ax = Figure().subplots()
+    band(ax, [0, 1], ESTIMATES)
+    assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == {0.5, 1.5, 2, 4}
+
+
+def test_a_slider_holds_its_frames_and_shows_one():
+    def draw(k):
+        figure = Figure(figsize=(1, 1))
+        figure.subplots().plot([0, k])
+        return figure
+
+    widget = slider(draw, [1, 2, 3], label="k < 4", alt='It "rises".', start=1)
+    markup = widget._repr_html_()
+    assert len(set(re.findall(r'base64,([^"]+)', markup))) == 3
+    assert re.findall(r"display:(block|none)", markup) == ["none", "block", "none"]
+    assert "k &lt; 4" in markup and "&quot;rises&quot;" in markup
+    assert widget._repr_png_().startswith(b"\x89PNG")
+    with pytest.raises(ValueError, match="start"):
+        slider(draw, [], label="k", alt="Nothing.")

@@ -19,6 +19,9 @@ def reduced_rank_gibbs(
     spread, axes = np.linalg.eigh(xx)
     axes = axes * np.where(axes[:, :1] < 0, -1, 1)
     spread, yx = np.maximum(spread, 0)[:, None, None], (yx @ axes)[:, None]
+    # The sweep amplifies round-off, which differs between processors. Rounding A to
+    # a lattice far finer than the posterior erases it before it can grow.
+    lattice = 2.0 ** -np.ceil(8 + np.log2(1.5 + spread.max(-1, keepdims=True)) / 2)
     shape = (len(xx), chains, hidden)
     a = rng.standard_normal((*shape, xx.shape[-1]))
     kept_a = np.empty((len(xx), chains, draws, *a.shape[2:]))
@@ -36,6 +39,7 @@ def reduced_rank_gibbs(
         size, u = np.linalg.eigh(b @ b.mT)
         sd = (1 + np.maximum(size, 0)[..., None] * spread) ** -0.5
         a = u @ (sd * (sd * (u.mT @ (b @ yx)) + u.mT @ rng.standard_normal(a.shape)))
+        a = np.rint(a / lattice) * lattice
         if step >= 0:
             kept_a[:, :, step], kept_b[:, :, step] = a, b.mT
     kept_a = kept_a.reshape(len(xx), -1, a.shape[-1]) @ axes.mT

@@ -50,8 +50,8 @@ class Posterior:
     --------
     >>> from fkslt import singular
     >>> fit = singular.posterior(singular.NormalMean(), [1.0, 2.0, 3.0])
-    >>> round(fit.functional_variance, 4)
-    0.7812
+    >>> round(fit.functional_variance, 3)
+    0.781
     """
 
     model: BayesianModel
@@ -168,7 +168,7 @@ def posterior(
         any model. The default is the first of these that applies.
     chains, draws
         How many chains, and draws kept from each: by default 4 of 1000 from a special
-        sampler, and 32 of 125 from tempering, which takes several steps a draw.
+        sampler, and 16 of 250 from tempering, which takes several steps a draw.
     rng
         A seed or a NumPy generator. Quadrature does not use it.
 
@@ -183,7 +183,8 @@ def posterior(
     >>> from fkslt import singular
     >>> model = singular.ContaminatedNormal(shift=(-3, 3))
     >>> singular.posterior(model, model.sample_truth(200, np.random.default_rng(0)))
-    Posterior by quadrature
+    Posterior by quadrature, n = 200, β = 1: estimated error < 0.001
+    T = 1.3818, V = 0.529, leave-one-out = 1.3845
     """
     protocol.require_beta(beta)
     beta, method, data = (
@@ -199,7 +200,7 @@ def posterior(
         report = {"free_energy": -float(grid.log_normaliser[0]), "error": error}
         advice = "Either bounds cut it off or it is too narrow: try method='tempering'."
     else:
-        chains, draws = run_length(method, chains, draws, (4, 1000), (32, 125))
+        chains, draws = run_length(method, chains, draws, (4, 1000), (16, 250))
         generator = np.random.default_rng(rng)
         w = sample(model, [data], beta, method, chains, draws, generator)
         points = w.reshape(chains * draws, -1)

@@ -1,7 +1,6 @@
 """Three singular models and a regular control, each with a truth to simulate."""
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -30,10 +29,9 @@ def _columns(data: Array, width: int) -> Array:
 def _normal_nodes(order: int, dimension: int) -> tuple[Array, Array]:
     """Return a Gauss-Hermite product rule for N(0, I), without negligible nodes."""
     z, weights = np.polynomial.hermite_e.hermegauss(order)
-    nodes = np.stack(np.meshgrid(*[z] * dimension, indexing="ij"), axis=-1)
-    weights = reduce(np.kron, [weights / weights.sum()] * dimension)
-    keep = weights > 1e-30
-    return nodes.reshape(-1, dimension)[keep], weights[keep]
+    index = np.indices([order] * dimension).reshape(dimension, -1).T
+    mass = (weights / weights.sum())[index].prod(axis=1)
+    return z[index[mass > 1e-30]], mass[mass > 1e-30]
 
 
 class _UniformPrior:

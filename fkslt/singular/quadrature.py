@@ -123,7 +123,7 @@ def _rule(d: int) -> tuple[Array, Array, Array]:
         for k in range(d)
     ]
     nodes = np.array(list(product((z + 1) / 2, repeat=d)))
-    return nodes, reduce(np.kron, [weights] * d), np.hstack(rough)
+    return nodes, np.prod(list(product(weights, repeat=d)), axis=1), np.hstack(rough)
 
 
 def _assess(

@@ -47,7 +47,7 @@ class SimulatedErrors:
     >>> from fkslt.montecarlo import Estimate
     >>> errors = singular.simulate_errors(singular.NormalMean(), n=100, rng=0)
     >>> Estimate.of(errors.samples["generalization"] - errors.samples["training"])
-    1.00
+    0.98 ± 0.03
     """
 
     generalization: Estimate
@@ -126,7 +126,7 @@ def simulate_errors(
     >>> from fkslt import singular
     >>> model = singular.MonomialRegression(powers=(1, 3))
     >>> singular.simulate_errors(model, n=1000, replications=200, rng=0).training
-    0.00
+    -0.33 ± 0.04
     """
     protocol.require_integer("n", n)
     protocol.require_integer("replications", replications, least=2)
@@ -240,7 +240,7 @@ def _sampled(
     samples = inference.sample(model, datasets, beta, method, chains, draws, rng)
     first = np.repeat(np.arange(chains) < chains // 2, draws)
     weights = np.array([np.ones(len(first)), first, ~first])
-    weights /= weights.sum(axis=1, keepdims=True)
+    weights = weights / weights.sum(axis=1, keepdims=True)
     to_limit = np.array([2, -first.mean(), first.mean() - 1])  # cancels a 1/draws bias
     errors, traces = np.empty((size, 4)), np.empty((size, chains * draws))
     for i, (data, points) in enumerate(

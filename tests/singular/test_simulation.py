@@ -1,0 +1,180 @@
+"""Simulated errors against exact finite-n values and independent simulations."""
+
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fkslt import singular
+from fkslt.montecarlo import Estimate
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def assert_near(estimate, value, se=0.0):
+    assert abs(estimate.value - value) < 4.5 * np.hypot(estimate.se, se)
+
+
+def averaged(errors):
+    """G and leave-one-out are anticorrelated, so their mean has little noise."""
+    return Estimate.of(
+        (errors.samples["generalization"] + errors.samples["leave_one_out"]) / 2
+    )
+
+
+def normal_mean_excess(n, beta):
+    """E[G] - S for each coordinate of NormalMean."""
+    v = 1 / (1 + beta * n)
+    return (np.log1p(v) + (1 + n * (beta * v) ** 2) / (1 + v) - 1) / 2
+
+
+@pytest.mark.parametrize(
+    ("d", "n", "beta", "options"),
+    [
+        (1, 5, 0.5, {"replications": 4000}),
+        (2, 50, 2, {"replications": 500}),
+        (4, 2000, 1, {"replications": 100}),  # subsampled
+        (4, 200, 1, {"replications": 1000, "draws": 16, "chains": 3}),
+    ],
+)
+def test_normal_mean_matches_exact_expectations(d, n, beta, options):
+    model = singular.NormalMean(d)
+    errors = singular.simulate_errors(model, n=n, beta=beta, rng=0, **options)
+    v = 1 / (1 + beta * n)
+    residual = 1 - 2 * beta * v + n * (beta * v) ** 2  # E[(x_i - posterior mean)²]
+    excess, left_out = (d * n * normal_mean_excess(m, beta) for m in (n, n - 1))
+    assert_near(errors.generalization, excess)
+    assert_near(errors.leave_one_out, left_out)
+    assert_near(averaged(errors), (excess + left_out) / 2)
+    assert_near(errors.training, d * n * (np.log1p(v) + residual / (1 + v) - 1) / 2)
+    assert_near(errors.functional_variance, d * n * (v * residual + v**2 / 2))
+    if d <= 2:
+        assert_near(errors.free_energy, -d * (np.log(v) + n * beta**2 * v) / 2)
+    else:
+        assert errors.free_energy is None
+
+
+@pytest.mark.parametrize(
+    ("n", "replications", "generalization", "variance"),
+    [
+        (50, 1000, (0.36, 0.005), (0.864, 0.011)),
+        (200, 1000, (0.380, 0.002), (0.965, 0.011)),
+        (20_000, 100, (0.412, 0.004), None),
+    ],
+)
+def test_contaminated_normal_at_finite_n(n, replications, generalization, variance):
+    model = singular.ContaminatedNormal((-3, 3))
+    errors = singular.simulate_errors(model, n=n, replications=replications, rng=0)
+    assert errors.unconverged_fraction == 0
+    assert_near(averaged(errors), *generalization)
+    if variance:
+        assert_near(errors.functional_variance, *variance)
+
+
+@pytest.mark.parametrize(
+    ("hidden", "generalization", "variance"),
+    [(3, 13.56, 26.7), (4, 14.82, 30.9), (5, 15.73, 32.7), (6, 16.47, 33.8)],
+)
+def test_reduced_rank_at_finite_n(hidden, generalization, variance):
+    model = singular.ReducedRank(6, 6, hidden, 3)
+    errors = singular.simulate_errors(model, n=500, replications=30, rng=0)
+    assert_near(averaged(errors), generalization, 0.05)
+    assert_near(errors.functional_variance, variance, 0.08)
+
+
+def test_each_replication_is_the_posterior_of_its_own_data():
+    seen = []
+
+    class Recorded(singular.ContaminatedNormal):
+        def sample_truth(self, n, rng):
+            seen.append(super().sample_truth(n, rng))
+            return seen[-1]
+
+    model = Recorded((-3, 3))
+    errors = singular.simulate_errors(model, n=40, beta=2, replications=5, rng=0)
+    x, weights = np.polynomial.hermite_e.hermegauss(100)
+    for i, data in enumerate(seen):
+        fit = singular.posterior(model, data, beta=2)
+        log_ratio = model.log_truth(x) - fit.log_predictive(x)
+        expected = {
+            "generalization": 40 * np.average(log_ratio, weights=weights),
+            "training": 40 * fit.training_error + model.log_truth(data).sum(),
+            "leave_one_out": 40 * fit.leave_one_out + model.log_truth(data).sum(),
+            "functional_variance": fit.functional_variance,
+        }
+        for name, value in expected.items():
+            assert_allclose(errors.samples[name][i], value, atol=1e-3)
+
+
+def test_a_readers_model_by_quadrature_and_by_tempering(tanh_network):
+    exact, sampled = (
+        singular.simulate_errors(
+            tanh_network(), n=20, replications=4, method=method, rng=0
+        )
+        for method in ("quadrature", "tempering")
+    )
+    for name in ("training", "functional_variance", "leave_one_out"):
+        assert_allclose(sampled.samples[name], exact.samples[name], atol=0.2)
+
+
+def test_counts_at_a_hundred_million(two_coins):
+    errors = singular.simulate_errors(two_coins, n=10**8, replications=10, rng=0)
+    assert errors.unconverged_fraction == 0
+    assert_near(averaged(errors), 0.97, 0.01)
+
+
+def test_an_unrealizable_truth():
+    class Wide(singular.NormalMean):
+        def sample_truth(self, n, rng):
+            return 2 * rng.standard_normal((n, 1))
+
+        def truth_nodes(self):
+            return np.array([[-2.0], [2.0]]), np.array([0.5, 0.5])
+
+    # log_truth is still the best model's, so errors are measured from its loss.
+    errors = singular.simulate_errors(Wide(), n=100, replications=1000, rng=0)
+    v = 1 / 101
+    assert_near(
+        errors.generalization, 50 * (np.log1p(v) + (4 + 400 * v**2) / (1 + v) - 4)
+    )
+
+
+def test_fresh_points_are_refused_when_their_control_variate_fails(uniform_up_to):
+    with pytest.raises(ValueError, match="truth_nodes"):
+        singular.simulate_errors(uniform_up_to, n=20, replications=10, rng=0)
+
+
+def test_unconverged_posteriors_are_kept_and_reported():
+    model = singular.ReducedRank(2, 1, 1, 0)
+    with pytest.warns(RuntimeWarning, match="100% of the posteriors"):
+        errors = singular.simulate_errors(model, n=20, replications=5, draws=4, rng=0)
+    assert errors.unconverged_fraction == 1 and len(errors.samples["training"]) == 5
+
+
+def test_an_executor_changes_nothing():
+    model, options = singular.MonomialRegression((3,)), {"n": 50, "replications": 150}
+    alone = singular.simulate_errors(model, rng=0, **options)
+    with ProcessPoolExecutor(2) as pool:
+        shared = singular.simulate_errors(model, rng=0, executor=pool, **options)
+    assert_array_equal(alone.samples["training"], shared.samples["training"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n": 0}, "n must"),
+        ({"n": 2.5}, "n must"),
+        ({"n": 5, "beta": 0}, "beta"),
+        ({"n": 5, "beta": np.nan}, "beta"),
+        ({"n": 5, "replications": 1}, "replications"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        singular.simulate_errors(singular.NormalMean(), **options)
+
+
+def test_a_model_without_a_truth_is_refused(gaussian_mixture):
+    with pytest.raises(ValueError, match="sample_truth and log_truth"):
+        singular.simulate_errors(gaussian_mixture(2), n=5)

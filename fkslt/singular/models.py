@@ -123,7 +123,8 @@ class MonomialRegression(_UniformPrior):
         return degree, degree
 
     def collapsed(self) -> "MonomialRegression":
-        return _LogSlope(self.powers)
+        # A subclass may have changed the prior or the truth.
+        return _LogSlope(self.powers) if type(self) is MonomialRegression else self
 
 
 class _LogSlope(MonomialRegression):

@@ -178,3 +178,12 @@ def test_bad_options_are_named(options, message):
 def test_a_model_without_a_truth_is_refused(gaussian_mixture):
     with pytest.raises(ValueError, match="sample_truth and log_truth"):
         singular.simulate_errors(gaussian_mixture(2), n=5)
+
+
+def test_a_subclass_keeps_its_own_truth():
+    class Silent(singular.MonomialRegression):
+        def sample_truth(self, n, rng):
+            return np.zeros((n, 2))  # the input x = 0 says nothing about the slope
+
+    errors = singular.simulate_errors(Silent((1,)), n=10, replications=2, rng=0)
+    assert_allclose(errors.samples["functional_variance"], 0, atol=1e-9)

@@ -109,7 +109,10 @@ def check(
     rival_miss, rival_se = _distance(measured, rival_value)
     spec = f"z.{measured._decimals}f"
     shown, rival_shown = (
-        format(v if isinstance(v, Estimate) else float(v), spec)
+        # A prediction's own error is shown only where it reaches the digits in view.
+        format(v if isinstance(v, Estimate) else float(v), spec).removesuffix(
+            f" ± {0:{spec}}"
+        )
         for v in (predicted, rival_value)
     )
     fits = miss <= STANDARD_ERRORS * se + allowance

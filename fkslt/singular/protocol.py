@@ -37,6 +37,9 @@ class BayesianModel(Protocol):
         :math:`K(w)` and :math:`G_n` free of sampling noise.
     ``sample_posterior(datasets, beta, chains, draws, rng)``
         A special sampler, returning shape (data sets, chains, draws, parameters).
+    ``charts()``
+        A list of ``Chart`` that resolves :math:`K`, from which the theory finds
+        :math:`\lambda` and :math:`\nu`. Simulation never calls it.
     ``method``
         The method that ``posterior`` uses unless told otherwise.
 

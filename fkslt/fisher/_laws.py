@@ -32,7 +32,8 @@ class Law:
         x = np.asarray(x, dtype=float)
         with np.errstate(all="ignore"):
             terms = [
-                (leaf.logpmf(x) if self.discrete else leaf.logpdf(x)) + np.log(weight)
+                (_log_mass(leaf, x) if self.discrete else leaf.logpdf(x))
+                + np.log(weight)
                 for leaf, weight in zip(self.leaves, self.weights)
             ]
             return reduce(np.logaddexp, terms)
@@ -113,11 +114,21 @@ def _quantiles(leaf: Any, levels: Any) -> np.ndarray:
     return leaf.ppf(levels) if hasattr(leaf, "ppf") else leaf.icdf(levels)
 
 
+def _log_mass(leaf: Any, x: np.ndarray) -> np.ndarray:
+    masses = getattr(getattr(leaf, "dist", leaf), "pk", None)
+    if masses is None:
+        return leaf.logpmf(x)
+    atoms = _atoms(leaf)  # SciPy would compare every x with every atom
+    index = np.searchsorted(atoms, x).clip(max=len(atoms) - 1)
+    return np.where(atoms[index] == x, np.log(masses)[index], -np.inf)
+
+
 def _atoms(leaf: Any) -> np.ndarray:
+    if hasattr(leaf, "xk"):
+        return np.asarray(leaf.xk, dtype=float)
     low, high = leaf.support()
-    listed = getattr(getattr(leaf, "dist", leaf), "xk", None)
-    if listed is not None:
-        return np.asarray(listed + (low - listed[0]), dtype=float)
+    if hasattr(getattr(leaf, "dist", None), "xk"):  # frozen, and perhaps shifted
+        return np.asarray(leaf.dist.xk + (low - leaf.dist.xk[0]), dtype=float)
     centre = float(_quantiles(leaf, 0.5))
     with np.errstate(all="ignore"):
         for reach in 4 ** np.arange(3, 11):

@@ -52,7 +52,10 @@ def maximise(
         theta, converged = found if paired else (found, True)
         return np.atleast_1d(np.asarray(theta, dtype=float)), bool(converged)
     start = np.atleast_1d(np.asarray(model.initial(x, rng), dtype=float))
-    return climb(model, x, np.full(len(x), 1 / len(x)), start)
+    counts = np.ones(len(x))
+    if isinstance(x, np.ndarray) and x.ndim == 1:
+        x, counts = np.unique(x, return_counts=True)
+    return climb(model, x, counts / counts.sum(), start)
 
 
 def climb(
@@ -94,11 +97,13 @@ def climb(
         gradient = (weights @ s / scale) @ vectors
         move = gradient / np.abs(values).clip(min=1e-7)
         decrement = gradient @ move
-        if decrement < 1e-14 and values[0] < -1e-3:  # a saddle: step off it
-            move, decrement = axes[0], 1.0
-        step, rounding = vectors @ move / scale, 1e-15 * (1 + abs(level))
+        required = level - 1e-15 * (1 + abs(level))
+        saddle = decrement < 1e-14 and values[0] < -1e-3
+        if saddle:  # step off it, if that really gains something
+            move, required = axes[0], level + 1e-12 * (1 + abs(level))
+        step = vectors @ move / scale
         for _ in range(60):
-            if (higher := height(theta + step)) >= level - rounding:
+            if (higher := height(theta + step)) >= required:
                 break
             step /= 2
         else:
@@ -106,7 +111,7 @@ def climb(
         if np.array_equal(theta + step, theta):
             break
         theta, level = theta + step, higher
-        if decrement < 1e-14:
+        if decrement < 1e-14 and not saddle:
             break
     # Where a score vanishes at zero, as for theta**2, the search only approaches it.
     for axis in axes:

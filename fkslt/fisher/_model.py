@@ -159,9 +159,9 @@ def step_length(
     for _ in range(20):
         moved = [log_density(model, x, theta + t * unit) for t in (2 * step, -2 * step)]
         change = np.max(np.abs(np.array(moved)[:, alive] - base[alive]) / scale)
-        if not change < 1e-2:
+        if not change < 2e-3:
             step, shrunk = step / 8, True
-        elif change < 2e-4 and not shrunk:
+        elif change < 1e-4 and not shrunk:
             step *= 8
         else:
             break

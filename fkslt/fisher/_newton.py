@@ -24,8 +24,6 @@ def minimise(
     solution, converged = np.zeros((batch, k)), np.zeros(batch, dtype=bool)
     index, z, margin = np.arange(batch), np.zeros((batch, k)), np.zeros((batch, n))
     tolerance = 1e-14 * (n if weights is None else weights.sum())
-    # The log loss is self-concordant, so a short Newton step needs no line search.
-    trusted = 0.2 if loss is LOSSES["log"] and weights is None else 1e4 * tolerance
 
     def objective(margin: np.ndarray, z: np.ndarray) -> np.ndarray:
         terms = loss.value(margin)
@@ -35,9 +33,10 @@ def minimise(
     with np.errstate(all="ignore"):
         for iteration in range(100):
             slope, curvature = loss.derivatives(margin)
+            pull = slope
             if weights is not None:
-                slope, curvature = slope * weights, curvature * weights
-            gradient = (design @ slope[..., None])[..., 0] + 2 * penalty * z
+                pull, curvature = slope * weights, curvature * weights
+            gradient = (design @ pull[..., None])[..., 0] + 2 * penalty * z
             hessian = (design * curvature[:, None]) @ design.mT
             root, rank = inverse_root(hessian + 2 * penalty * np.eye(k))
             if iteration == 0:
@@ -51,7 +50,10 @@ def minimise(
             change = (step[:, None] @ design)[:, 0]
 
             length = np.ones(len(z))
-            doubtful = np.flatnonzero(decrement > trusted)
+            risky = decrement > 1e4 * tolerance
+            if loss is LOSSES["log"]:  # a step that halves no probability descends
+                risky = (change * slope).max(axis=1) > 0.5
+            doubtful = np.flatnonzero(risky & (decrement > tolerance))
             before = objective(margin[doubtful], z[doubtful])
             for _ in range(50):
                 if len(doubtful) == 0:

@@ -38,7 +38,7 @@ def extreme_scores(
         unbounded = (growth > 0.9 * np.abs(before - earlier)) & (
             growth > 1e-3 * np.abs(last)
         )
-        beyond = last + 1e12 * (last - before) * unbounded
+        beyond = last + 1e4 * (last - before) * unbounded
         s = np.concatenate([s, beyond[..., None]], axis=-1)
     if s.shape[1] == 1:
         return np.stack([s.min(axis=-1), s.max(axis=-1)], axis=-1)

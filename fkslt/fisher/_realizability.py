@@ -13,7 +13,7 @@ from fkslt.fisher._model import (
     step_length,
 )
 from fkslt.fisher._newton import inverse_root
-from fkslt.fisher._range import extreme_scores
+from fkslt.fisher._range import batch_scores, extreme_scores
 from fkslt.fisher._truth import Truth
 
 
@@ -161,6 +161,6 @@ def _on_boundary(
             return True  # theta is on the edge of its own space
     nearby = theta + np.vstack([0 * theta, steps, -steps])
     s = extreme_scores(model, truth.support, nearby)
-    typical = np.abs(raw_scores(model, x, theta)).max() + 1 / steps.diagonal().min()
-    unbounded = np.abs(s).max() > 1e5 * typical
+    plain = np.abs(batch_scores(model, truth.support, nearby))
+    unbounded = np.abs(s).max() > 2 * plain[np.isfinite(plain)].max()
     return bool(unbounded or np.abs(w @ s[0] + b).max() > 1 - 1e-6)

@@ -18,7 +18,9 @@ def risk_coefficient(
 ) -> float:
     r"""The limit of n times the excess risk of the two-step estimator: Theorem 2.
 
-    .. math:: \tfrac12 \Bigl\{ d + 1 + \frac{\operatorname{tr} J^E U^{-1}}{1 + r} \Bigr\}
+    .. math::
+
+        \tfrac12 \Bigl\{ d + 1 + \frac{\operatorname{tr} J^E U^{-1}}{1 + r} \Bigr\}
 
     That is (4.15), for log loss. For squared loss it is (A.2) of Appendix A, which is
     :math:`\tfrac12 \operatorname{tr} J \Sigma` with that loss's sandwich.

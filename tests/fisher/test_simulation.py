@@ -1,0 +1,126 @@
+"""The batched fit and the simulated risk."""
+
+import ast
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from fkslt import fisher
+
+
+def near(estimate, value, slack=0.0):
+    return abs(estimate.value - value) < 4.5 * np.hypot(estimate.se, slack)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"constrained": True}, {"loss": "squared"}, {"loss": "logistic"}],
+)
+def test_a_batch_is_a_loop_of_single_fits(cases, options):
+    model, truth = cases["D"]
+    x, y = truth.sample((6, 100), rng=0)
+    fits = fisher.fit_two_step_batch(
+        model, x[:, :60], y[:, :60], unlabeled=x[:, 60:], **options
+    )
+    assert fits.converged.all()
+    for i in range(6):
+        fit = fisher.fit_two_step(
+            model, x[i, :60], y[i, :60], unlabeled=x[i, 60:], **options
+        )
+        np.testing.assert_allclose(fits.w[i], fit.w, atol=1e-4)
+        np.testing.assert_allclose(fits.theta[i], fit.theta)
+
+
+def test_a_batch_flags_separable_rows(cases):
+    x, y = [[-1, 0, 1, 2]] * 3, [[-1, -1, 1, 1], [-1, 1, -1, 1], [1, 1, 1, 1]]
+    for loss in ("log", "logistic"):
+        fits = fisher.fit_two_step_batch(cases["A"][0], x, y, loss=loss)
+        assert fits.converged.tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize(("loss", "known"), [("log", 1.322), ("squared", 1.435)])
+def test_interior_risk(cases, loss, known):
+    found = fisher.simulate_risk(
+        *cases["B"], n=1000, r=1, loss=loss, replications=800, rng=0
+    )
+    assert near(found.scaled_risk_given_valid, known, 0.009)
+    assert found.unconverged_fraction == 0
+
+
+def test_each_risk_is_the_divergence_of_its_fit(cases):
+    model, truth = cases["B"]
+    found = fisher.simulate_risk(model, truth, n=2000, r=0.5, replications=3, rng=0)
+    for theta, w, b, risk in zip(found.theta, found.w, found.b, found.scaled_risks):
+
+        def log_ratio(x, y, theta=theta, w=w, b=b):
+            fitted = (1 + y * (fisher.scores(model, x, theta) @ w + b)) / 2
+            return (
+                truth.log_density(x, y) - model.log_density(x, theta) - np.log(fitted)
+            )
+
+        assert risk == pytest.approx(2000 * truth.expect_joint(log_ratio), rel=1e-5)
+
+
+def test_the_boundary(cases):
+    options = {"n": 100, "r": 1, "replications": 2000, "rng": 0}
+    with pytest.warns(match="not valid probabilities"):
+        free = fisher.simulate_risk(*cases["A"], **options)
+    assert free.invalid_fraction == pytest.approx(0.88, abs=0.035)
+    assert np.array_equal(np.isnan(free.scaled_risks), ~free.valid)
+    held = fisher.simulate_risk(*cases["A"], constrained=True, **options)
+    assert held.valid.all() and near(held.scaled_risk_given_valid, 0.753, 0.007)
+    np.testing.assert_allclose(held.w[free.valid], free.w[free.valid], atol=1e-7)
+
+
+def test_unbounded_scores_are_never_valid(make):
+    truth = fisher.Truth(stats.norm(), stats.norm())
+    options = {"n": 400, "r": 0, "replications": 30, "rng": 0}
+    with pytest.warns(match="100.0%"):
+        found = fisher.simulate_risk(make.FreeMean(), truth, **options)
+    assert np.isnan(found.scaled_risk_given_valid.value)
+    held = fisher.simulate_risk(make.FreeMean(), truth, constrained=True, **options)
+    # An unbounded score is continued to about 1e7, so w is held to about 1e-7.
+    assert held.valid.all() and np.abs(held.w).max() < 1e-6
+
+
+def test_singular_coin(make):
+    fair = make.table([0.5, 0.5], [-1, 1])
+    found = fisher.simulate_risk(
+        make.Coin(), fisher.Truth(fair, fair), n=400, r=1, replications=300, rng=0
+    )
+    assert near(found.scaled_risk_given_valid, 3 / 4 + 1 / 8)
+    stuck = found.theta[:, 0] == 0
+    assert 0.38 < stuck.mean() < 0.65 and not found.w[stuck].any()
+
+
+def test_a_process_pool_changes_nothing(cases):
+    options = {"n": 1000, "r": 0, "replications": 300, "rng": 0}
+    with ProcessPoolExecutor(1) as pool:
+        there = fisher.simulate_risk(*cases["B"], executor=pool, **options)
+    here = fisher.simulate_risk(*cases["B"], **options)
+    np.testing.assert_array_equal(here.scaled_risks, there.scaled_risks)
+
+
+@pytest.mark.parametrize(
+    "bad", [{"n": 0}, {"n": 2.5}, {"r": -1}, {"loss": "hinge"}, {"replications": 0}]
+)
+def test_bad_input(cases, bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        fisher.simulate_risk(*cases["C"], **{"n": 10, "r": 1, **bad})
+
+
+def test_the_simulation_imports_no_theory():
+    seen, waiting = set(), {"_simulation"}
+    while waiting:
+        seen.add(name := waiting.pop())
+        source = Path(fisher.__file__).with_name(f"{name}.py").read_text("utf-8")
+        for node in ast.walk(ast.parse(source)):
+            module = getattr(node, "module", "")
+            assert module not in ("fkslt.mestimation", "fkslt.fisher")
+            if module.startswith("fkslt.fisher."):
+                waiting |= {module.split(".")[-1]} - seen
+    assert "_newton" in seen
+    assert not seen & {"_risk", "_information", "_realizability"}

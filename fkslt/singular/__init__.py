@@ -2,6 +2,7 @@
 
 from .charts import Chart
 from .coefficient import LearningCoefficient, learning_coefficient
+from .criterion import WAIC, Comparison, compare, waic
 from .fluctuation import GaussianField, singular_fluctuation
 from .inference import Posterior, kl_divergence, posterior
 from .models import ContaminatedNormal, MonomialRegression, NormalMean, ReducedRank
@@ -11,6 +12,7 @@ from .simulation import SimulatedErrors, simulate_errors
 __all__ = [
     "BayesianModel",
     "Chart",
+    "Comparison",
     "ContaminatedNormal",
     "Counts",
     "GaussianField",
@@ -20,9 +22,12 @@ __all__ = [
     "Posterior",
     "ReducedRank",
     "SimulatedErrors",
+    "WAIC",
+    "compare",
     "kl_divergence",
     "learning_coefficient",
     "posterior",
     "simulate_errors",
     "singular_fluctuation",
+    "waic",
 ]

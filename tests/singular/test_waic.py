@@ -1,0 +1,210 @@
+"""WAIC and comparisons: against ArviZ, in every container, and on awkward input."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+from scipy import special
+
+from fkslt import singular
+from fkslt.singular import draws
+
+pytestmark = pytest.mark.filterwarnings("error")
+EIGHT = Path(__file__).parents[1] / "data" / "centered_eight.npy"
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).normal(-2, 0.3, shape)
+
+
+def direct(table, beta=1):
+    """Each observation's term, from the definition."""
+    log_mean = special.logsumexp(table, axis=(0, 1)) - np.log(table[..., 0].size)
+    return beta * table.var(axis=(0, 1), ddof=1) - log_mean
+
+
+def labeled(seed=0):
+    coords = {"site": ["a", "b", "c"], "day": [10, 20, 30]}
+    dims = ("chain", "draw", "site", "day")
+    return xr.DataArray(noise(2, 40, 3, 3, seed=seed), dims=dims, coords=coords)
+
+
+def test_matches_arviz_and_the_convention_of_loo():
+    result = singular.waic(np.load(EIGHT), ddof=0)
+    found = result.elpd, result.functional_variance, result.n * result.se
+    assert_allclose(found, [-30.7414786240, 0.9059497771, 1.3406202182], 0, 1e-9)
+    assert_allclose(singular.waic(np.load(EIGHT)).elpd, -30.741931826, 0, 1e-9)
+
+
+@pytest.mark.parametrize("beta", [0.5, 1, 2])
+def test_agrees_with_the_posterior_at_any_temperature(beta):
+    model, x = singular.NormalMean(3), noise(60, 3) + 2
+    fit = singular.posterior(model, x, beta=beta, rng=0)
+    result = singular.waic(model.log_likelihood(x, fit.points), beta=beta, ddof=0)
+    assert_allclose(result.training_error, fit.training_error)
+    assert_allclose(result.functional_variance, fit.functional_variance)
+    assert_allclose(
+        result.value, fit.training_error + beta * fit.functional_variance / 60
+    )
+    assert_allclose(result.elpd, -60 * result.value)
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+@pytest.mark.parametrize("tile", [16, 100, 2**16])
+def test_layout_and_tiling_change_nothing(order, tile, monkeypatch):
+    monkeypatch.setattr(draws, "TILE", tile)
+    table = noise(3, 74, 23).transpose(order).copy().transpose(np.argsort(order))
+    table = table[:, ::2, ::-1]
+    before = table.copy()
+    assert_allclose(singular.waic(table).pointwise, direct(before), rtol=1e-12)
+    assert (table == before).all()
+
+
+def test_memory_maps_lists_frames_and_dictionaries():
+    table = np.load(EIGHT)
+    flat = table.reshape(-1, 8)
+    sources = np.load(EIGHT, mmap_mode="r"), flat.tolist(), pd.DataFrame(flat)
+    for source in [*sources, {"y": flat}]:
+        assert_allclose(singular.waic(source).pointwise, direct(table))
+
+
+def test_labeled_containers_are_read_by_name():
+    array = labeled()
+    group = xr.Dataset({"y": array.transpose("site", "draw", "day", "chain")})
+    tree = xr.DataTree.from_dict({"posterior": group * 0, "log_likelihood": group})
+    stacked = array.stack(sample=("chain", "draw"))
+    expected = direct(array.values.reshape(2, 40, 9)).reshape(3, 3)
+    groups = {"posterior": group * 0, "log_likelihood": group}  # as InferenceData is
+    for source in [array, group, tree, tree["log_likelihood"], stacked, groups]:
+        result = singular.waic(source)
+        assert_allclose(result.pointwise, expected)
+        assert (result.draws, result.n, list(result.labels)) == (80, 9, ["site", "day"])
+
+
+def test_several_variables_need_a_choice():
+    group = xr.Dataset({"y": labeled(), "z": labeled(1)})
+    assert singular.waic(group, variable="z").value == singular.waic(labeled(1)).value
+    for variable in (None, "x"):
+        with pytest.raises(ValueError, match=r"one of \['y', 'z'\]"):
+            singular.waic(group, variable=variable)
+    with pytest.raises(ValueError, match="no log_likelihood group"):
+        singular.waic(xr.DataTree.from_dict({"posterior": group}))
+    with pytest.raises(ValueError, match="no variable 'y'"):
+        singular.waic(noise(100, 3), variable="y")
+
+
+def test_tiny_likelihoods_do_not_underflow():
+    with pytest.warns(RuntimeWarning):
+        result = singular.waic([[-800], [-801]])
+    assert_allclose(result.training_error, 800 - np.log((1 + np.exp(-1)) / 2), 1e-15)
+    assert (result.functional_variance, result.se) == (0.5, np.inf)
+
+
+def test_a_first_draw_far_below_the_rest_does_not_overflow():
+    table = noise(1, 100, 3)
+    table[0, 0, 1] = -5000
+    with pytest.warns(RuntimeWarning, match="observation 1"):
+        assert_allclose(singular.waic(table).pointwise, direct(table), rtol=1e-12)
+
+
+def test_single_precision_with_an_offset_does_not_cancel():
+    table = (noise(2, 2000, 5) - 1e4).astype("f4")
+    exact, result = table.astype(float) + 1e4, singular.waic(table)
+    assert_allclose(result.pointwise_variance, exact.var((0, 1), ddof=1), rtol=1e-12)
+    assert_allclose(result.pointwise, direct(exact) + 1e4, rtol=1e-14)
+
+
+@pytest.mark.parametrize("bad", [np.nan, -np.inf, np.inf])
+@pytest.mark.parametrize("draw", [0, 17])
+def test_a_value_that_is_not_finite_is_located(bad, draw):
+    table, array = noise(2, 60, 5), labeled()
+    table[1, draw, 3] = array[1, draw, 2, 0] = bad
+    for source, place in [
+        (table[1], ", observation 3"),
+        (table, " of chain 1, observation 3"),
+        (array, r" of chain 1, observation \(site=c, day=10\)"),
+    ]:
+        with pytest.raises(ValueError, match=f"is {bad} at draw {draw}{place}"):
+            singular.waic(source)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *(noise(*shape) for shape in [(), (9,), (1, 9), (1, 1, 9), (9, 0), (2,) * 4]),
+        labeled().sum(["site", "day"]),
+        labeled().rename(draw="iteration"),
+        [["a", "b"]] * 2,
+        None,
+    ],
+)
+def test_a_wrong_shape_is_explained(source):
+    with pytest.raises(ValueError, match=r"not summed, in shape \(draws, n\)"):
+        singular.waic(source)
+
+
+def test_a_summed_or_transposed_table_shows():
+    with pytest.warns(RuntimeWarning, match="one observation: is it a sum"):
+        singular.waic(noise(100, 1))
+    with pytest.warns(RuntimeWarning, match="transposed or its rows are chains"):
+        result = singular.waic(noise(1000, 30).T)
+    assert "30 draws and 1000 observations" in repr(result)
+
+
+def test_masked_values_are_not_read_as_data():
+    with pytest.raises(ValueError, match="masked"):
+        singular.waic(np.ma.masked_less(noise(100, 3), -2))
+
+
+def test_a_large_variance_is_named_with_its_cure():
+    table = noise(200, 6)
+    table[:, 4] *= 5
+    with pytest.warns(RuntimeWarning, match="1 of 6 .* observation 4. Refit") as seen:
+        singular.waic(table)
+    with pytest.warns(RuntimeWarning, match="Model 'wide': .* observation 4") as also:
+        singular.compare({"wide": table, "narrow": noise(200, 6)})
+    assert seen[0].filename == also[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    "option", [{"beta": 0}, {"beta": -1}, {"beta": np.nan}, {"ddof": 2}]
+)
+def test_bad_options_are_named(option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        singular.waic(noise(100, 3), **option)
+
+
+def test_comparison_is_sorted_and_paired():
+    shared = np.linspace(-9, 0, 20)
+    a, b = noise(1, 300, 20) + shared - 1, noise(1, 200, 20, seed=1) + shared
+    table = singular.compare({"a": a, "b": singular.waic(b, beta=2)}, beta=2)
+    gap = direct(a, 2) - direct(b, 2)
+    assert (table.best, list(table.waic)) == ("b", ["b", "a"])
+    assert_allclose(table.difference["a"].value, gap.mean())
+    assert_allclose(table.difference["a"].se, gap.std(ddof=1) / np.sqrt(20))
+    assert table.difference["a"].se < table.waic["a"].se / 10
+    assert table.difference["b"].value == table.difference["b"].se == 0
+    assert f"{table.difference['a']:.4f}" in repr(table).splitlines()[2]
+
+
+def test_comparison_pairs_observations_by_label():
+    a, b = labeled(), labeled(1) - 1
+    expected = singular.compare({"a": a, "b": b}).difference["b"]
+    for same in [b.T.isel(site=[2, 0, 1]), b.values.reshape(80, 9)]:
+        found = singular.compare({"a": a, "b": same}).difference["b"]
+        assert_allclose([found.value, found.se], [expected.value, expected.se])
+    for other in [b.assign_coords(day=[10, 20, 40]), b[..., :2], noise(80, 8)]:
+        with pytest.raises(ValueError, match="same observations"):
+            singular.compare({"a": a, "b": other})
+
+
+def test_comparison_names_what_is_wrong():
+    for models in [{"a": noise(100, 3)}, [noise(100, 3)] * 2]:
+        with pytest.raises(ValueError, match="two or more"):
+            singular.compare(models)
+    with pytest.raises(ValueError, match="Model 'b': One draw"):
+        singular.compare({"a": noise(100, 3), "b": noise(1, 3)})

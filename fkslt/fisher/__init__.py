@@ -5,7 +5,10 @@ The theory (``realizability``, ``information`` and the risks) and the experiment
 """
 
 from fkslt.fisher._batch import BatchFit, fit_two_step_batch
+from fkslt.fisher._gaussian import GaussianMixture
+from fkslt.fisher._hidden_markov import HiddenMarkov
 from fkslt.fisher._information import Information, information
+from fkslt.fisher._kernel import kernel
 from fkslt.fisher._marginal import fit_marginal
 from fkslt.fisher._mixture import FixedMixture
 from fkslt.fisher._model import MarginalModel, score_derivative, scores
@@ -18,6 +21,8 @@ from fkslt.fisher._two_step import TwoStepFit, fit_two_step
 __all__ = [
     "BatchFit",
     "FixedMixture",
+    "GaussianMixture",
+    "HiddenMarkov",
     "Information",
     "MarginalModel",
     "Realizability",
@@ -28,6 +33,7 @@ __all__ = [
     "fit_two_step",
     "fit_two_step_batch",
     "information",
+    "kernel",
     "realizability",
     "risk_coefficient",
     "risk_lower_bound",

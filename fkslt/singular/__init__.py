@@ -1,5 +1,6 @@
 """Singular models: tempered posteriors, their errors, and the invariants λ and ν."""
 
+from .blowups import BlowUp, Substitution, resolution_charts
 from .charts import Chart
 from .coefficient import LearningCoefficient, learning_coefficient
 from .criterion import WAIC, Comparison, compare, waic
@@ -8,9 +9,11 @@ from .inference import Posterior, kl_divergence, posterior
 from .models import ContaminatedNormal, MonomialRegression, NormalMean, ReducedRank
 from .protocol import BayesianModel, Counts
 from .simulation import SimulatedErrors, simulate_errors
+from .threshold import real_log_canonical_threshold
 
 __all__ = [
     "BayesianModel",
+    "BlowUp",
     "Chart",
     "Comparison",
     "ContaminatedNormal",
@@ -22,11 +25,14 @@ __all__ = [
     "Posterior",
     "ReducedRank",
     "SimulatedErrors",
+    "Substitution",
     "WAIC",
     "compare",
     "kl_divergence",
     "learning_coefficient",
     "posterior",
+    "real_log_canonical_threshold",
+    "resolution_charts",
     "simulate_errors",
     "singular_fluctuation",
     "waic",

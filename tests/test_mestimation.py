@@ -1,0 +1,219 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import special, stats
+
+from fkslt import fisher
+from fkslt.mestimation import Sample, sandwich, solve
+
+rng = np.random.default_rng(0)
+x = rng.normal(size=300)
+X = np.column_stack([np.ones(300), x])
+y = 1 + 2 * x + (1 + np.abs(x)) * rng.normal(size=300)
+counts = rng.poisson(np.exp(0.5 + 0.5 * x) * rng.exponential(size=300))
+SIGNS = fisher.Truth(stats.norm(1), stats.norm(-1))
+
+
+def location(y, eta):
+    return y - eta
+
+
+def regression(mean):
+    return lambda X, y, eta: X * (y - mean(X @ eta))[:, None]
+
+
+@pytest.mark.parametrize(
+    "mean, response, model",
+    [
+        (np.positive, y, sm.OLS),
+        (np.exp, counts, sm.Poisson),
+        (special.expit, (y > 1) * 1.0, sm.Logit),
+    ],
+)
+@pytest.mark.parametrize("unit", [1e-8, 1, 1e8])
+def test_matches_statsmodels_robust_covariance_in_any_units(
+    mean, response, model, unit
+):
+    peer, units = model(response, X).fit(cov_type="HC0", disp=0), np.array([1, unit])
+    fit = solve([Sample(regression(mean), (X * units, response))], [0, 0])
+    assert fit.eta * units == pytest.approx(peer.params, rel=1e-7)
+    scaled = fit.covariance * np.outer(units, units)
+    assert scaled == pytest.approx(peer.cov_params(), rel=1e-6)
+
+
+def test_an_asymmetric_slope_is_transposed_on_the_right():
+    Z = np.column_stack([np.ones(300), x**3 + 1])
+    fit = solve([Sample(lambda y, eta: Z * (y - X @ eta)[:, None], y)], [0, 0])
+    influence = np.linalg.solve(Z.T @ X, Z.T * (y - X @ fit.eta))
+    assert fit.slope == pytest.approx(-Z.T @ X)
+    assert fit.covariance == pytest.approx(influence @ influence.T)
+    assert sandwich(fit.slope, fit.variance) == pytest.approx(fit.covariance)
+
+
+@pytest.mark.parametrize("psi", [np.positive, np.tanh, lambda t: t / (9 + t**2)])
+def test_an_offset_of_a_billion_changes_nothing(psi):
+    near, far = (
+        solve([Sample(lambda y, eta: psi(y - eta), y + shift)], [shift + 1])
+        for shift in (0, 1e9)
+    )
+    assert far.eta - 1e9 == pytest.approx(near.eta, abs=1e-5)
+    assert far.covariance == pytest.approx(near.covariance, rel=1e-4)
+
+
+def test_an_equation_without_data_gives_the_delta_method():
+    def psi(y, eta):
+        return np.column_stack([y - eta[0], np.full(len(y), np.log(eta[0]) - eta[1])])
+
+    fit = solve([Sample(psi, y)], [30, 0])
+    assert fit.covariance[1, 1] == pytest.approx(y.var() / y.mean() ** 2 / len(y))
+
+
+def test_an_exact_fit_has_no_variance():
+    fit = solve([Sample(regression(np.positive), (X, 3 * x))], [1, 1])
+    assert fit.eta == pytest.approx([0, 3])
+    assert fit.covariance == pytest.approx(np.zeros((2, 2)), abs=1e-20)
+
+
+def test_the_search_stays_inside_the_domain():
+    fit = solve([Sample(lambda y, eta: y - np.log(eta), y)], [500])
+    assert fit.eta == pytest.approx(np.exp(y.mean()))
+
+
+def labeled(x, y, eta):
+    return np.column_stack([y - eta[0] - (x - eta[1]) / 2, x - eta[1]])
+
+
+def unlabeled(x, eta):
+    return np.column_stack([0 * x, x - eta[1]])
+
+
+@pytest.mark.parametrize("r", [0, 0.5, 3, 1e6])
+def test_a_population_as_an_operator_or_as_nodes(r):
+    nodes, p = SIGNS.quadrature(lambda x: x**2)
+    g = SIGNS.discriminant(nodes)
+    pairs = np.tile(nodes, 2), np.repeat([1, -1], len(nodes))
+    for samples in (
+        [Sample(labeled, SIGNS.expect_joint), Sample(unlabeled, SIGNS.expect, size=r)],
+        [
+            Sample(labeled, pairs, weights=np.r_[p + p * g, p - p * g] / 2),
+            Sample(unlabeled, nodes, weights=p, size=r),
+        ],
+    ):
+        fit = solve(samples, [0.3, -2])
+        assert fit.eta == pytest.approx([0, 0], abs=1e-8)
+        expected = np.array([[1 + r / 2, 1], [1, 2]]) / (1 + r)
+        assert fit.covariance == pytest.approx(expected, rel=1e-6)
+
+
+def test_hubers_estimator_has_its_known_variance():
+    normal = fisher.Truth(stats.norm(), stats.norm())
+    fit = solve([Sample(lambda x, eta: (x - eta).clip(-1, 1), normal.expect)], [0.4])
+    inside = 2 * stats.norm.cdf(1) - 1
+    expected = (1 - 2 * stats.norm.pdf(1)) / inside**2
+    assert fit.covariance.item() == pytest.approx(expected, rel=1e-4)
+
+
+def test_each_sample_is_centred_on_its_own_mean():
+    first, second = y[:100], y[100:] + 50
+    fit = solve([Sample(location, first), Sample(location, second)], [0])
+    expected = (100 * first.var() + 200 * second.var()) / 300**2
+    assert fit.covariance.item() == pytest.approx(expected)
+
+
+def test_an_empty_unlabeled_sample_is_harmless():
+    fit = solve([Sample(location, y), Sample(location, y[:0])], [0])
+    assert fit.covariance.item() == pytest.approx(y.var() / len(y))
+
+
+@pytest.mark.parametrize(
+    "mean",
+    [
+        lambda a, b: a + b,
+        lambda a, b: 1e-4 * a + 1e5 * b,
+        lambda a, b: a * b,
+        lambda a, b: np.exp(a + 3.7 * b),
+        lambda a, b: np.sinh(a) + b**3,
+        lambda a, b: a,
+    ],
+)
+@pytest.mark.parametrize("instrument", [np.ones(300), x])
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_an_unidentified_equation_is_an_error(mean, instrument, offset):
+    def psi(y, eta):
+        residual = y - mean(*eta) - offset
+        return np.column_stack([residual, instrument * residual])
+
+    with pytest.raises(ValueError, match="not identified"):
+        solve([Sample(psi, y + offset)], [0.3, 0.2])
+
+
+@pytest.mark.parametrize("power", [2, 3])
+def test_a_slope_that_vanishes_only_at_the_root_is_an_error(power):
+    with pytest.raises(ValueError, match="not identified"):
+        solve([Sample(lambda x, eta: x - eta**power, SIGNS.expect)], [1])
+
+
+@pytest.mark.parametrize(
+    "sample, start",
+    [
+        (Sample(lambda y, eta: y**2 + eta**2, y), [1]),
+        (Sample(lambda y, eta: y**2 * np.exp(eta), y), [1]),
+        (Sample(regression(special.expit), (X, (x > 0) * 1.0)), [0, 0]),
+    ],
+)
+def test_an_equation_with_no_root_says_so(sample, start):
+    with pytest.raises(ValueError, match="did not converge"):
+        solve([sample], start)
+
+
+def test_an_infinite_variance_is_an_error():
+    heavy = fisher.Truth(stats.t(1.8), stats.t(1.8))
+    with pytest.raises(ValueError, match="diverges"):
+        solve([Sample(location, heavy.expect)], [0])
+
+
+def test_the_risk_expansion_from_a_function_or_a_hessian():
+    fit = solve([Sample(regression(np.positive), (X, y))], [0, 0])
+    hessian = np.array([[2, 1], [1, 3]])
+    expected = np.trace(hessian @ fit.covariance) / 2
+
+    def risk(eta):
+        return np.exp((eta - fit.eta) @ hessian @ (eta - fit.eta) / 2)
+
+    assert fit.excess_risk(hessian) == pytest.approx(expected)
+    assert fit.excess_risk(risk) == pytest.approx(expected)
+    for bad in (np.eye(3), hessian * np.nan, lambda eta: np.nan):
+        with pytest.raises(ValueError, match="Hessian"):
+            fit.excess_risk(bad)
+
+
+def test_a_risk_that_is_not_least_at_the_root_draws_a_warning():
+    fit = solve([Sample(location, SIGNS.expect, size=10)], [1])
+    with pytest.warns(UserWarning, match="bias"):
+        assert fit.excess_risk(lambda eta: np.exp(eta[0])) == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize(
+    "sample, start, message",
+    [
+        (Sample(location, y[:0]), [0], "empty"),
+        (Sample(location, np.array([1, np.nan])), [0], "NaN"),
+        (Sample(location, y), [np.nan], "start"),
+        (Sample(labeled, (x, y[1:])), [0, 0], "unequal"),
+        (Sample(location, y, weights=[1]), [0], "unequal"),
+        (Sample(location, y[:2], weights=[2, -1]), [0], "probabilities"),
+        (Sample(location, y[:2], weights=[2, 1]), [0], "probabilities"),
+        (Sample(location, SIGNS.expect, weights=[1]), [0], "no weights"),
+        (Sample(location, y, size=-1), [0], "size"),
+        (Sample(lambda y, eta: y - eta[0] - eta[1], y), [0, 0], "identified"),
+        (Sample(lambda y, eta: (y - eta).sum(), y), [0], "a row for each"),
+    ],
+)
+def test_bad_input_is_named(sample, start, message):
+    with pytest.raises(ValueError, match=message):
+        solve([sample], start)
+
+
+def test_the_risk_expansion_survives_a_huge_sample():
+    fit = solve([Sample(location, SIGNS.expect, size=1e12)], [1])
+    assert 1e12 * fit.excess_risk(lambda eta: np.cosh(eta[0])) == pytest.approx(1)

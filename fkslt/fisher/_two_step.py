@@ -176,25 +176,61 @@ def fit_two_step(
     >>> fit.probability([0, 1]).round(3)
     array([0.25 , 0.667])
     """
-    chosen = get_loss(loss, constrained)
+    get_loss(loss, constrained)
     check_non_negative(ridge, "ridge")
     x = as_points(x)
     y, classes = as_signs(y, len(x))
-    points, n = pool(x, unlabeled), len(x)
+    points = pool(x, unlabeled)
     theta, first = maximise(model, points, np.random.default_rng(rng))
     s = finite(raw_scores(model, points, theta))
+    step = second_step(s, y, support_scores(model, theta), loss, constrained, ridge)
+    converged = first and step.converged
+    if not converged:
+        culprit = "(w, b)" if first else "theta"
+        warnings.warn(f"the fit of {culprit} did not converge", stacklevel=2)
+    return TwoStepFit(
+        theta=theta,
+        w=step.gamma[:-1],
+        b=float(step.gamma[-1]),
+        loss=loss,
+        converged=bool(converged),
+        in_range=step.in_range,
+        rank=step.rank,
+        classes=classes,
+        model=model,
+        _problem=_Problem(points, y, step.basis, ridge, step.on_constraint),
+    )
 
+
+class SecondStep(NamedTuple):
+    """The solution of (3.3); see ``TwoStepFit`` and ``_Problem`` for the fields."""
+
+    gamma: np.ndarray
+    converged: bool
+    in_range: bool
+    rank: int
+    basis: np.ndarray
+    on_constraint: bool
+
+
+def second_step(
+    s: np.ndarray,
+    y: np.ndarray,
+    extremes: np.ndarray,
+    loss: str,
+    constrained: bool,
+    ridge: float,
+) -> SecondStep:
+    """Fit the signs y to the first rows of s; judge the range on s and ``extremes``."""
+    chosen, n = LOSSES[loss], len(y)
     # Work in coordinates z, (w, b) = basis @ z, that the labeled points identify.
     centre = s[:n].mean(axis=0)
-    spread = np.full(len(theta), _spread(s).max()) if ridge else _spread(s)
+    spread = np.full(s.shape[1], _spread(s).max()) if ridge else _spread(s)
     directions = _whiten(s[:n] - centre, spread)
     basis = linalg.block_diag(directions, 1.0)
     basis[-1, :-1] = -centre @ directions
     design = basis.T @ with_constant(s[:n].T) * y
-    reach = with_constant(s.T)
-    if hasattr(model, "support"):
-        extremes = _support_scores(model, theta)
-        reach = np.hstack([reach, with_constant(extremes)])
+    reach = with_constant(np.hstack([s.T, extremes.T]))
     limits = (basis.T @ np.hstack([reach, -reach]))[None] if constrained else None
     penalty = ridge * (basis[:-1] ** 2).sum(axis=0)
     z, second = minimise(chosen, design[None], penalty=penalty, limits=limits)
@@ -206,31 +242,26 @@ def fit_two_step(
             f"{'(3.2) no maximum' if loss == 'log' else 'w runs off to infinity'}. "
             "Use loss='squared', ridge > 0, or log loss with constrained=True."
         )
-    converged = bool(first and second[0])
-    if not converged:
-        step = "(w, b)" if first else "theta"
-        warnings.warn(f"the fit of {step} did not converge", stacklevel=2)
     gamma = basis @ z[0]
     largest = np.abs(gamma @ reach).max()
-    return TwoStepFit(
-        theta=theta,
-        w=gamma[:-1],
-        b=float(gamma[-1]),
-        loss=loss,
-        converged=converged,
+    return SecondStep(
+        gamma=gamma,
+        converged=bool(second[0]),
         in_range=bool(chosen.log_odds or largest <= 1 + SLACK),
         rank=directions.shape[1],
-        classes=classes,
-        model=model,
-        _problem=_Problem(points, y, basis, ridge, constrained and largest > 1 - SLACK),
+        basis=basis,
+        on_constraint=constrained and largest > 1 - SLACK,
     )
 
 
-def _support_scores(model: Any, theta: np.ndarray) -> np.ndarray:
+def support_scores(model: Any, theta: np.ndarray) -> np.ndarray:
+    """Rows of scores that bound g on the model's support; none if it names none."""
+    if not hasattr(model, "support"):
+        return np.empty((0, len(theta)))
     support = as_points(model.support, "support")
     if isinstance(support, np.ndarray) and support.ndim == 1:
-        return extreme_scores(model, support, theta[None])[0]
-    return finite(raw_scores(model, support, theta)).T
+        return extreme_scores(model, support, theta[None])[0].T
+    return finite(raw_scores(model, support, theta))
 
 
 def _spread(s: np.ndarray) -> np.ndarray:

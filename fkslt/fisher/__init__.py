@@ -4,6 +4,8 @@ The theory (``realizability``, ``information`` and the risks) and the experiment
 (the fits and ``simulate_risk``) share the models and the truth, and nothing else.
 """
 
+from typing import TYPE_CHECKING, Any
+
 from fkslt.fisher._batch import BatchFit, fit_two_step_batch
 from fkslt.fisher._gaussian import GaussianMixture
 from fkslt.fisher._hidden_markov import HiddenMarkov
@@ -18,8 +20,13 @@ from fkslt.fisher._simulation import SimulatedRisk, simulate_risk
 from fkslt.fisher._truth import Truth
 from fkslt.fisher._two_step import TwoStepFit, fit_two_step
 
+if TYPE_CHECKING:
+    from fkslt.fisher._estimators import FisherKernelClassifier, FisherScores
+
 __all__ = [
     "BatchFit",
+    "FisherKernelClassifier",
+    "FisherScores",
     "FixedMixture",
     "GaussianMixture",
     "HiddenMarkov",
@@ -41,3 +48,26 @@ __all__ = [
     "scores",
     "simulate_risk",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the estimators on first use, since only they need scikit-learn."""
+    if name not in ("FisherKernelClassifier", "FisherScores"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        import fkslt.fisher._estimators as estimators
+    except ImportError as error:
+        if not (error.name or "").startswith("sklearn"):
+            raise
+        message = f"{name} needs scikit-learn 1.6 or later: pip install -U scikit-learn"
+
+        def refuse(*args: Any, **kwargs: Any) -> None:
+            raise ImportError(message)
+
+        # A stand-in that fails when used, so that ``import *`` still works.
+        return type(name, (), {"__init__": refuse, "__doc__": message})
+    return getattr(estimators, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

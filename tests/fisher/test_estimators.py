@@ -1,0 +1,282 @@
+import pickle
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import Ridge
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fkslt import fisher
+from fkslt.fisher import FisherKernelClassifier, FisherScores
+
+CORE = fisher.FixedMixture([stats.norm(1), stats.norm(-1)])
+
+
+class Mean:
+    """N(θ, I), whose fit shows which points the first step was given."""
+
+    def log_density(self, x, theta):
+        return -((x.reshape(len(x), -1) - theta) ** 2).sum(axis=1) / 2
+
+    def fit(self, x, rng):
+        self.seen = x
+        return x.mean(axis=0)
+
+
+def sample(n, seed=0, columns=1, gap=1):
+    rng = np.random.default_rng(seed)
+    y = np.resize([1, -1], n)
+    return rng.normal(size=(n, columns)) + gap * y[:, None], y
+
+
+@parametrize_with_checks([FisherScores(), FisherKernelClassifier()])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"loss": "squared"},
+        {"loss": "squared", "ridge": 3.0},
+        {"loss": "log", "constrained": True},
+        {"loss": "logistic"},
+        {"loss": "exponential"},
+    ],
+)
+def test_the_classifier_is_the_two_step_estimator(options):
+    (x, y), extra = sample(80), sample(50, 1)[0]
+    plain = fisher.fit_two_step(CORE, x, y, unlabeled=extra, **options)
+    fit = FisherKernelClassifier(CORE, unlabeled=extra, **options).fit(x, y)
+    assert fit.theta_ == pytest.approx(plain.theta)
+    assert fit.decision_function(extra) == pytest.approx(plain.discriminant(extra))
+    assert fit.predict_proba(extra)[:, 1] == pytest.approx(plain.probability(extra))
+    assert (fit.in_range_, fit.rank_, fit.converged_) == (plain.in_range, 1, True)
+
+
+@pytest.mark.parametrize("ridge", [0, 5])
+def test_the_default_is_least_squares_on_the_chosen_scores(ridge):
+    x, y = sample(60, columns=2)
+    options = {"blocks": "means", "normalise": "diagonal", "random_state": 0}
+    s = FisherScores(**options).fit_transform(x)
+    expected = Ridge(ridge).fit(s, y)
+    fit = FisherKernelClassifier(ridge=ridge, **options).fit(x, y)
+    assert fit.coef_[0] == pytest.approx(expected.coef_)
+    assert fit.intercept_[0] == pytest.approx(expected.intercept_, abs=1e-9)
+
+
+@pytest.mark.parametrize("n_unlabeled", [30, 20])  # as many as all rows, or as a fold
+def test_a_search_gives_every_fold_all_the_unlabeled_points(n_unlabeled):
+    (x, y), extra = sample(30), sample(n_unlabeled, 1)[0]
+
+    def unlabeled_seen(fit, x, y):
+        return np.isin(extra, fit.model_.seen).sum()
+
+    classifier = FisherKernelClassifier(Mean(), unlabeled=extra)
+    search = GridSearchCV(classifier, {"ridge": [0, 1]}, cv=3, scoring=unlabeled_seen)
+    assert search.fit(x, y).cv_results_["mean_test_score"].tolist() == [n_unlabeled] * 2
+
+
+def test_the_preprocessor_scales_the_unlabeled_points_too():
+    x, y = sample(30, columns=2)
+    x, extra = 1000 + 50 * x, 1000 + 50 * sample(30, 1, columns=2)[0]
+    step = FisherScores(Mean(), unlabeled=extra, preprocessor=StandardScaler())
+    search = GridSearchCV(make_pipeline(step, SVC()), {"svc__C": [1, 2]}, cv=3)
+    fitted = search.fit(x, y).best_estimator_[0]
+    expected = stats.zscore(np.vstack([x, extra]))
+    assert fitted.model_.seen == pytest.approx(expected)
+    assert fitted.transform(extra) == pytest.approx(expected[30:], abs=1e-6)
+    assert not hasattr(step.preprocessor, "mean_") and not hasattr(step.model, "seen")
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(10, 1), (0, 10), (0, 0.05)])
+def test_a_scaler_that_misses_the_unlabeled_points_is_noticed(shift, scale):
+    (x, y), extra = sample(30), sample(30, 1)[0]
+    classifier = FisherKernelClassifier(Mean(), unlabeled=shift + scale * extra)
+    with pytest.warns(UserWarning, match="preprocessor="):
+        make_pipeline(StandardScaler(), classifier).fit(shift + scale * x, y)
+
+
+def test_samples_from_one_law_raise_no_such_warning():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for seed in range(50):
+            step = FisherScores(Mean(), unlabeled=sample(100, 100 + seed)[0])
+            assert len(step.fit(sample(10, seed)[0]).model_.seen) == 110
+
+
+def test_sequences_of_unequal_length_before_an_svc():
+    rng = np.random.default_rng(0)
+    y = np.resize([0, 1], 60)
+    bases = [[0.4, 0.1, 0.1, 0.4], [0.1, 0.4, 0.4, 0.1]]
+    x = ["".join(rng.choice([*"ACGT"], rng.integers(20, 40), p=bases[c])) for c in y]
+    model = fisher.HiddenMarkov(1, "ACGT")
+    step = FisherScores(model, unlabeled=x[40:], blocks="emissions", normalise="full")
+    for kind in (list, np.array, pd.Series):
+        run = cross_validate(make_pipeline(step, SVC()), kind(x[:40]), y[:40], cv=2)
+        assert run["test_score"].min() > 0.9
+
+
+def test_integer_sequences_may_change_length_after_fitting():
+    classifier = FisherKernelClassifier(fisher.HiddenMarkov(1, 2), unlabeled=[[0, 1]])
+    classifier.fit([[0, 0, 0], [1, 1, 1]], ["zeros", "ones"])
+    assert classifier.predict([[1, 1], [0, 0]]).tolist() == ["ones", "zeros"]
+    assert classifier.predict([[1], [0, 0, 1, 0]]).tolist() == ["ones", "zeros"]
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
+def test_a_fitted_mixture_is_kept_through_clone_and_pickle(kind):
+    elsewhere, (x, y) = sample(100, 1, columns=2)[0] + 1, sample(40, columns=2)
+    mixture = GaussianMixture(2, covariance_type=kind, random_state=0).fit(elsewhere)
+    model, theta = fisher.GaussianMixture.from_sklearn(mixture)
+    pipeline = clone(clone(make_pipeline(FisherScores(mixture), SVC()))).fit(x, y)
+    step = pickle.loads(pickle.dumps(pipeline))[0]
+    assert step.transform(x) == pytest.approx(fisher.scores(model, x, theta))
+
+
+def test_a_grid_over_mixtures():
+    x, y = sample(40, gap=3)
+    classifier = FisherKernelClassifier(GaussianMixture(), random_state=0)
+    search = GridSearchCV(classifier, {"model__n_components": [2]}, cv=2).fit(x, y)
+    assert search.best_estimator_.model_.components == 2
+    fitted = GaussianMixture(2, random_state=0).fit(x + 1)
+    search = GridSearchCV(classifier, {"model": [FrozenEstimator(fitted)]}, cv=2)
+    assert search.fit(x, y).best_estimator_.theta_[1:3] == pytest.approx(
+        fitted.means_.ravel()
+    )
+    with pytest.raises(ValueError, match="already fitted"):
+        FisherScores(fitted).set_params(model__n_components=3)
+
+
+def test_a_fitted_mixture_needs_its_own_scaler():
+    x = 100 * sample(40)[0]
+    scaler = StandardScaler().fit(x)
+    mixture = GaussianMixture(2, random_state=0).fit(scaler.transform(x))
+    with pytest.raises(ValueError, match="FrozenEstimator"):
+        FisherScores(mixture, preprocessor=scaler).fit(x[:9])
+    step = FisherScores(mixture, preprocessor=FrozenEstimator(scaler))
+    expected = FisherScores(mixture).fit_transform(scaler.transform(x[:9]))
+    assert clone(step).fit_transform(x[:9]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("blocks", "columns"),
+    [("weights", [0]), (["variances", "weights"], [3, 4, 0]), ([2, "means"], [2, 1])],
+)
+def test_blocks_choose_columns(blocks, columns):
+    x = sample(40)[0]
+    step = FisherScores(blocks=blocks, random_state=0)
+    everything = FisherScores(random_state=0).fit_transform(x)
+    assert np.array_equal(step.fit_transform(x), everything[:, columns])
+    assert len(step.get_feature_names_out()) == len(columns)
+
+
+def test_whitened_scores_give_the_normalised_kernel():
+    x = sample(60)[0]
+    step = FisherScores(normalise="full", random_state=0)
+    s = step.fit_transform(x)
+    expected = fisher.kernel(step.model_, x, x, step.theta_, normalised=True)
+    assert s @ s.T == pytest.approx(expected, abs=1e-6)
+    s = step.set_params(normalise="diagonal").fit_transform(x)
+    assert (s**2).mean(axis=0) == pytest.approx(1)
+
+
+@pytest.mark.filterwarnings("ignore:A column-vector y")
+@pytest.mark.parametrize(
+    "recode",
+    [
+        lambda y: y.tolist(),
+        lambda y: (y > 0).astype(np.uint8),
+        lambda y: y > 0,
+        lambda y: y / 2,
+        lambda y: np.where(y > 0, "yes", "no"),
+        lambda y: y[:, None],
+        lambda y: pd.Series(np.where(y > 0, "yes", "no"), dtype="category"),
+        lambda y: pd.DataFrame({"label": y}),
+    ],
+)
+def test_every_coding_of_the_labels_gives_the_same_fit(recode):
+    x, y = sample(30)
+    expected = FisherKernelClassifier(CORE).fit(x, y)
+    fit = FisherKernelClassifier(CORE).fit(pd.DataFrame(x), recode(y))
+    assert fit.coef_ == pytest.approx(expected.coef_)
+    assert np.array_equal(fit.predict(x), np.ravel(recode(expected.predict(x))))
+
+
+X4, Y4 = [[0], [1], [2], [3]], [-1, -1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("options", "x", "y", "message"),
+    [
+        ({}, X4, [1, 1, 1, 1], "one class"),
+        ({}, X4, [-1, 0, 1, 1], "3 classes.*unlabeled="),
+        ({}, X4, [0, 1, 1], "unequal lengths"),
+        ({}, X4, [0, 1, np.nan, 1], "NaN"),
+        ({}, np.empty((0, 1)), [], "0 sample"),
+        ({}, [[0], [1], [np.inf], [3]], Y4, "infinity"),
+        ({"unlabeled": [[np.nan]]}, X4, Y4, "unlabeled.*NaN"),
+        ({"unlabeled": [[0, 1]]}, X4, Y4, "unlabeled.*2 features"),
+        ({"loss": "log"}, X4, Y4, r"\(3.2\) no maximum.*squared"),
+        ({"loss": "hinge"}, X4, Y4, "unknown loss"),
+        ({"ridge": -1}, X4, Y4, "ridge"),
+        ({"normalise": True}, X4, Y4, "normalise"),
+        ({"blocks": "means"}, X4, Y4, "unknown block 'means'"),
+        ({"blocks": [1]}, X4, Y4, "positions from 0 to 0"),
+        ({"blocks": []}, X4, Y4, "selects none"),
+        ({"model": SVC()}, X4, Y4, "log_density"),
+    ],
+)
+def test_bad_input_is_named(options, x, y, message):
+    with pytest.raises(ValueError, match=message):
+        FisherKernelClassifier(**{"model": Mean(), **options}).fit(x, y)
+
+
+def test_a_linear_fit_is_reported_and_clipped_and_log_odds_are_not():
+    fit = FisherKernelClassifier(Mean()).fit(X4, Y4)
+    assert not fit.in_range_ and fit.decision_function([[9]]) > 1
+    assert fit.predict_proba([[-9], [9]]).tolist() == [[1, 0], [0, 1]]
+    assert "clipped" in FisherKernelClassifier.predict_proba.__doc__
+    for loss in ("logistic", "exponential"):
+        fit = FisherKernelClassifier(Mean(), loss=loss, ridge=1).fit(X4, Y4)
+        g = fit.decision_function(X4)
+        assert fit.in_range_ and fit.predict_proba(X4)[:, 1] == pytest.approx(expit(g))
+
+
+def test_more_scores_than_labels_fit_on_the_identified_subspace():
+    x, y = sample(4, columns=9)
+    fit = FisherKernelClassifier(Mean()).fit(x, y)
+    assert fit.rank_ == 3 and fit.decision_function(x) == pytest.approx(y)
+
+
+def test_a_first_step_that_did_not_converge_says_so():
+    class Stuck(Mean):
+        def fit(self, x, rng):
+            return [0.0], False
+
+    with pytest.warns(ConvergenceWarning, match="theta"):
+        assert not FisherKernelClassifier(Stuck()).fit(X4, Y4).converged_
+
+
+def test_the_package_imports_without_scikit_learn():
+    script = (
+        "import sys; sys.modules['sklearn'] = None\n"
+        "from fkslt.fisher import *\n"
+        "print(fit_two_step.__name__); FisherScores()"
+    )
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert run.stdout.strip() == "fit_two_step"
+    assert "ImportError: FisherScores needs scikit-learn" in run.stderr

@@ -121,8 +121,9 @@ class GaussianMixture:
     def fit(self, x: Any, rng: Any = None) -> tuple[np.ndarray, bool]:
         """A local maximum of the likelihood, and whether EM converged to it.
 
-        The likelihood has no global maximum, since a component can shrink onto a
-        point. Variances stop at 1e-6 of the data's, with a warning.
+        Components are sorted by the first coordinate of their means. There is no global
+        maximum, since one can shrink onto a point: a variance stops at 1e-6 of the
+        data's, with a warning.
         """
         from sklearn import exceptions, mixture
 
@@ -148,7 +149,8 @@ class GaussianMixture:
                 stacklevel=2,
             )
         spread = spread * (unit**2 if diagonal else np.outer(unit, unit))
-        return self._pack(weights, centre + unit * means, spread), done
+        means, order = centre + unit * means, np.argsort(means[:, 0])
+        return self._pack(weights[order], means[order], spread[order]), done
 
     def _step(self, x: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, float]:
         """One step of EM, and the mean log density before it."""
@@ -217,7 +219,7 @@ class GaussianMixture:
         weights = np.append(theta[: k - 1], 1 - theta[: k - 1].sum())
         means = theta[k - 1 : k - 1 + k * p].reshape(k, p)
         spread = entries = theta[k - 1 + k * p :].reshape(k, -1)
-        valid, blank = (entries[:, row == column] > 0).all(), np.ones((k, p))
+        valid, blank = bool((entries[:, row == column] > 0).all()), np.ones((k, p))
         if self.covariance == "full":
             spread, blank = np.empty((k, p, p)), np.tile(np.eye(p), (k, 1, 1))
             spread[:, row, column] = spread[:, column, row] = entries

@@ -16,7 +16,7 @@ def kernel(
     theta: ArrayLike,
     *,
     normalised: bool = False,
-    information: ArrayLike | None = None,
+    information: Any = None,
 ) -> np.ndarray:
     r"""The inner products of the scores (1.1), as a (len(x), len(z)) array.
 
@@ -37,7 +37,7 @@ def kernel(
         Use :math:`\kappa_U`, which reparametrising does not change. The information
         :math:`U` is the mean of :math:`s s^\top` over z, which needs more than d
         points. Directions in which it vanishes are left out.
-    information : (d, d) array_like, optional
+    information : (d, d) array_like or Information, optional
         Use :math:`\kappa_U` with this :math:`U`.
 
     Examples
@@ -59,7 +59,8 @@ def kernel(
             f"{n} points in z cannot estimate the information of {d} parameters; "
             "pass more, or pass the matrix as information="
         )
-    u = right.T @ right / n if information is None else np.asarray(information, float)
+    u = right.T @ right / n if information is None else information
+    u = np.asarray(getattr(u, "marginal", u), dtype=float)
     if u.shape != (d, d) or not _semidefinite(u):
         raise ValueError(
             f"information must be a symmetric positive semidefinite {d} by {d} matrix"

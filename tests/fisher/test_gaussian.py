@@ -1,0 +1,186 @@
+"""The free Gaussian mixture, and the kernel."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from skimage.feature import fisher_vector
+from sklearn import mixture
+
+from fkslt import fisher
+from fkslt.fisher import GaussianMixture, kernel, scores
+
+KINDS = ["full", "tied", "diag", "spherical"]
+
+
+def clusters(dimension, n=300):
+    rng = np.random.default_rng(dimension)
+    y = rng.integers(3, size=n)
+    shear = np.eye(dimension) + 0.4 * np.tri(dimension, k=-1)
+    return rng.normal(size=(n, dimension)) @ shear + 4 * y[:, None], y
+
+
+def peer(kind, x):
+    return mixture.GaussianMixture(3, covariance_type=kind, random_state=0).fit(x)
+
+
+@pytest.mark.parametrize("dimension", [1, 3])
+@pytest.mark.parametrize("kind", KINDS)
+def test_density_is_scikit_learns_and_the_score_is_its_gradient(kind, dimension):
+    x, _ = clusters(dimension)
+    fitted = peer(kind, x)
+    model, theta = GaussianMixture.from_sklearn(fitted)
+    assert_allclose(model.log_density(x, theta), fitted.score_samples(x), rtol=1e-10)
+    differences = [
+        (model.log_density(x, theta + h) - model.log_density(x, theta - h)) / 2e-6
+        for h in 1e-6 * np.eye(len(theta))
+    ]
+    assert_allclose(scores(model, x, theta).T, differences, atol=1e-6)
+    blocks = model.blocks()
+    assert np.concatenate(list(blocks.values())).tolist() == list(range(len(theta)))
+    assert_allclose(theta[blocks["weights"]], fitted.weights_[:-1])
+    assert_allclose(theta[blocks["means"]], fitted.means_.ravel())
+
+
+def test_scikit_images_fisher_vector_is_the_scaled_mean_score():
+    x, _ = clusters(2)
+    fitted = peer("diag", x)
+    model, theta = GaussianMixture.from_sklearn(fitted)
+    mean = scores(model, x[:20], theta).mean(axis=0)
+    of_weights, of_means, of_variances = (mean[i] for i in model.blocks().values())
+    weights, variances = fitted.weights_, fitted.covariances_.ravel()
+    free, share = np.append(of_weights, 0), np.repeat(weights, 2)
+    ours = [
+        np.sqrt(weights) * (free - weights @ free),
+        of_means * np.sqrt(variances / share),
+        -of_variances * variances * np.sqrt(2 / share),  # theirs is minus the gradient
+    ]
+    assert_allclose(np.concatenate(ours), fisher_vector(x[:20], fitted), atol=1e-10)
+
+
+def test_scores_have_mean_zero_under_the_model():
+    model = GaussianMixture(2, dimension=2, covariance="full")
+    theta = [0.3, -1, 0, 1, 0.5, 1, 0.6, 2, 0.5, -0.2, 0.7]
+    line = np.arange(-12, 12, 0.1)
+    x = np.reshape(np.meshgrid(line, line), (2, -1)).T
+    mass = np.exp(model.log_density(x, theta)) * 0.01
+    assert mass.sum() == pytest.approx(1)
+    assert_allclose(mass @ scores(model, x, theta), 0, atol=1e-10)
+
+
+@pytest.mark.parametrize("covariance", ["diag", "full"])
+@pytest.mark.parametrize("dimension", [1, 3])
+def test_the_fit_is_stationary_and_serves_the_two_step(covariance, dimension):
+    x, y = clusters(dimension)
+    model = GaussianMixture(3, dimension=dimension, covariance=covariance)
+    fit = fisher.fit_two_step(
+        model, x[:200], y[:200] == 1, unlabeled=x[200:], loss="squared", rng=0
+    )
+    assert fit.converged
+    assert_allclose(scores(model, x, fit.theta).mean(axis=0), 0, atol=1e-5)
+    assert model.log_density(x, fit.theta).mean() >= peer(covariance, x).score(x)
+    assert np.mean((fit.discriminant(x[200:]) > 0) == (y[200:] == 1)) > 0.85
+    assert np.isfinite(fit.covariance).all()
+
+
+def test_free_means_are_realizable_but_on_the_boundary(cases):
+    found = fisher.realizability(GaussianMixture(2), cases["B"][1])
+    assert found.realizable and found.on_boundary
+    assert_allclose(found.theta, [0.5, -1, 1, 1, 1], atol=1e-6)
+    assert_allclose(found.w, [0.4, 0, 0, 0, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("covariance", ["diag", "full"])
+def test_awkward_points_get_the_right_scores(covariance):
+    one, two = (GaussianMixture(k, covariance=covariance) for k in (1, 2))
+    assert_allclose(scores(one, [2], [0, 1]), [[2, 1.5]])  # the gradient is positive
+    far = scores(two, [41], [0.25, -1, 1, 1, 1])
+    assert_allclose(far, [[-4 / 3, 0, 40, 0, 799.5]], atol=1e-12)
+    x, theta = np.array([0, 3, 200, 255]), np.array([0.5, 10, 250, 900, 400])
+    expected = scores(two, x.astype(float), theta)
+    assert_allclose(two.score(x.astype(np.uint8), theta), expected)
+    assert_allclose(two.score(pd.DataFrame({"x": x}), theta), expected)
+    assert_allclose(scores(two, x + 1e9, theta + [0, 1e9, 1e9, 0, 0]), expected)
+
+
+@pytest.mark.parametrize("covariance", ["diag", "full"])
+@pytest.mark.parametrize("offset, unit", [(1e9, 1), (0, 1e-8), (0, 1e8)])
+def test_the_fit_ignores_origin_and_units(covariance, offset, unit):
+    x, _ = clusters(2)
+    model, moved = GaussianMixture(3, dimension=2, covariance=covariance), x * unit
+    moved += offset
+    before, after = (
+        model.log_density(data, fisher.fit_marginal(model, data, rng=0))
+        for data in (x, moved)
+    )
+    assert_allclose(after + 2 * np.log(unit), before, atol=1e-4)
+
+
+@pytest.mark.parametrize("covariance", ["diag", "full"])
+@pytest.mark.parametrize("x", [[1.0] * 9, [0, 0, 0, 1, 1, 1], [0, 1, 2, 3, 4, 400]])
+def test_a_collapsed_component_is_reported(covariance, x):
+    model = GaussianMixture(3, covariance=covariance)
+    with pytest.warns(UserWarning, match="collapsed"):
+        theta = fisher.fit_marginal(model, x, rng=0)
+    assert np.isfinite(scores(model, x, theta)).all()
+
+
+@pytest.mark.parametrize(
+    "call, message",
+    [
+        (lambda: GaussianMixture(0), "positive integer"),
+        (lambda: GaussianMixture(2, covariance="tied"), "'diag' or 'full'"),
+        (lambda: GaussianMixture.from_sklearn(mixture.GaussianMixture()), "fitted"),
+        (lambda: GaussianMixture(3).fit([1, 2]), "too few"),
+        (lambda: GaussianMixture(1).fit([1, np.nan]), "NaN"),
+        (lambda: GaussianMixture(1).fit(["a", "b"]), "table of numbers"),
+        (lambda: GaussianMixture(1).fit(np.eye(3)), "dimension=3"),
+        (lambda: scores(GaussianMixture(1), [1], [0]), "2 numbers"),
+        (lambda: scores(GaussianMixture(1), [1], [0, -1]), "parameter space"),
+        (lambda: scores(GaussianMixture(2), [1], [2, 0, 0, 1, 1]), "parameter space"),
+        (lambda: scores(GaussianMixture(1, covariance="full"), [1], [0, 0]), "space"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_the_normalised_kernel_of_one_gaussian_is_a_polynomial():
+    x, z = np.array([-1.0, 0.3, 2]), np.array([0.5, 4])
+    found = kernel(GaussianMixture(1), x, z, [0, 1], information=np.diag([1, 0.5]))
+    assert_allclose(found, np.outer(x, z) + np.outer(x**2 - 1, z**2 - 1) / 2)
+
+
+def test_only_the_normalised_kernel_survives_reparametrising(make):
+    x, _ = clusters(1)
+    model = GaussianMixture(1)
+    other = make.Reparametrised(model, lambda t: [t[0] + t[1], np.exp(t[1])], None)
+    first, second = (model, x[:5], x, [4, np.e]), (other, x[:5], x, [3, 1])
+    expected = kernel(*first, normalised=True)
+    assert_allclose(kernel(*second, normalised=True), expected, atol=1e-7)
+    assert not np.allclose(kernel(*first), kernel(*second), rtol=0.1)
+
+
+def test_redundant_scores_do_not_change_the_normalised_kernel():
+    x, _ = clusters(1)
+    twins = kernel(GaussianMixture(2), x, x, [0.3, 4, 4, 9, 9], normalised=True)
+    single = kernel(GaussianMixture(1), x, x, [4, 9], normalised=True)
+    assert_allclose(twins, single, atol=1e-9)
+    assert twins.diagonal().mean() == pytest.approx(2)
+
+
+def test_the_kernel_takes_the_population_information(cases):
+    model, truth = cases["D"]
+    found = fisher.information(model, truth)
+    x, mass = truth.quadrature()
+    gram = kernel(model, x, x, found.theta, information=found)
+    assert mass @ gram.diagonal() == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    "u", [np.eye(3), [[1, 2], [2, 1]], [[1, 0.5], [0, 1]], [[1, 0], [0, np.nan]], None]
+)
+def test_the_kernel_refuses_a_bad_information(u):
+    with pytest.raises(ValueError, match="information"):
+        kernel(GaussianMixture(1), [0], [1, 2], [0, 1], normalised=True, information=u)

@@ -50,8 +50,8 @@ class Substitution:
 
     .. math:: v \mapsto Av + g(\text{the other variables})
 
-    The matrix :math:`A` is constant and invertible, and :math:`g` is a polynomial. After
-    a blow-up, a constant term may move the origin along the exceptional set.
+    The matrix :math:`A` is constant and invertible, and :math:`g` is a polynomial.
+    After a blow-up, a constant term may move the origin along the exceptional set.
 
     Parameters
     ----------
@@ -101,9 +101,9 @@ def resolution_charts(
     Returns
     -------
     list
-        Each chart has a ``path`` (the variable chosen at each blow-up), the map ``rho``,
-        the SymPy expressions ``K`` and ``jacobian`` (the determinant, up to sign, without
-        the prior), and a ``threshold``, which is None unless the chart is certified.
+        Each chart has a ``path`` (the variable chosen at each blow-up), the map
+        ``rho``, the SymPy expressions ``K`` and ``jacobian`` (the determinant, up to
+        sign), and a ``threshold``, which is None unless the chart is certified.
 
     Examples
     --------
@@ -158,7 +158,7 @@ def _branches(step: Any, ring: Any) -> list[Any]:
         centre = list(step.centre) if isinstance(step.centre, tuple | list) else []
         if not (2 <= len(centre) == len(known.intersection(centre))):
             raise ValueError(
-                f"a centre is a tuple of two or more of {ring.symbols}, not {step.centre}"
+                f"the centre {step.centre} must list two or more of {ring.symbols}"
             )
         if not isinstance(step.then, Mapping) or set(step.then) - set(centre):
             raise ValueError(f"then must be a dict whose keys are among {step.centre}")
@@ -168,7 +168,9 @@ def _branches(step: Any, ring: Any) -> list[Any]:
         ]
     if not isinstance(step, Substitution):
         raise ValueError(f"a step must be a BlowUp or a Substitution, not {step!r}")
-    if not (isinstance(step.rules, Mapping) and step.rules and set(step.rules) <= known):
+    if not (
+        isinstance(step.rules, Mapping) and step.rules and set(step.rules) <= known
+    ):
         raise ValueError(f"rules must be a dict whose keys are among {ring.symbols}")
     rules = {s: polynomial(e, ring, "a rule").as_expr() for s, e in step.rules.items()}
     A = sympy.Matrix(list(rules.values())).jacobian(list(rules))

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from itertools import combinations, filterfalse, islice
+from itertools import combinations, compress, filterfalse, islice
+from math import lcm
 from operator import le
 from typing import Any
+
+import numpy as np
 
 from .coefficient import LearningCoefficient
 from .polynomial import load_sympy
@@ -41,12 +44,20 @@ def is_nondegenerate(K: Any, small: list[Exponent]) -> bool:
     """
     squares = [e for e, c in K.items() if c > 0 and not any(j % 2 for j in e)]
     corners, tiny = _minimal(squares), Fraction(1, 10**9)
+    if not corners:
+        return False
 
     def negligible(e: Exponent) -> bool:
-        lower = [[j - tiny * bool(i) for j, i in zip(e, s)] for s in small]
-        return any(all(map(le, v, b)) for b in lower for v in corners) or any(
-            min(b) >= 0 and sum(_pack(corners, b)) >= 1 for b in lower
-        )
+        """Is e still in the polyhedron after losing a little of a small monomial?"""
+        if sum(e) <= min(map(sum, corners)):
+            return False
+        factors = [s for s in small if all(j or not i for j, i in zip(e, s))]
+        for v in corners:
+            ratio = [j - i for j, i in zip(e, v)]
+            if min(ratio) >= 0 and any(all(compress(ratio, s)) for s in factors):
+                return True
+        lower = ([j - tiny * bool(i) for j, i in zip(e, s)] for s in factors)
+        return any(sum(_pack(corners, b)) >= 1 for b in lower)
 
     leading = list(islice(filterfalse(negligible, sorted(K)), MAX_LEADING_TERMS + 1))
     others = {e: K[e] for e in leading if e not in squares}
@@ -108,26 +119,26 @@ def _minimal(exponents: Iterable[Exponent]) -> list[Exponent]:
             kept.append(e)
         if len(kept) > MAX_LEADING_TERMS:
             raise ValueError(
-                f"K is too large: its Newton polyhedron may rest on {MAX_LEADING_TERMS} "
-                "terms at most"
+                f"K is too large: at most {MAX_LEADING_TERMS} terms may support its "
+                "Newton polyhedron"
             )
     return kept
 
 
 def _pack(points: list[Exponent], b: Sequence[Any]) -> list[Fraction]:
-    """Maximise Σμ over μ ≥ 0 with Σ μ·point ≤ b, by the simplex method in fractions."""
-    n, d = len(points), len(b)
-    table = [
-        [Fraction(a) for a in (*(v[j] for v in points), *(i == j for i in range(d)), bj)]
-        for j, bj in enumerate(b)
-    ]
-    table.append([Fraction(j < n) for j in range(n + d + 1)])
-    basis = list(range(n, n + d))
-    while entering := [j for j in range(n + d) if table[d][j] > 0]:
-        j = entering[0]  # Bland's rule, which cannot cycle
-        rows = [i for i in range(d) if table[i][j] > 0]
-        i = min(rows, key=lambda i: (table[i][-1] / table[i][j], basis[i]))
-        pivot = [a / table[i][j] for a in table[i]]
-        table = [[a - r[j] * p for a, p in zip(r, pivot)] if r[j] else r for r in table]
-        table[i], basis[i] = pivot, j
-    return [table[basis.index(j)][-1] if j in basis else Fraction(0) for j in range(n)]
+    """Maximise Σμ over μ ≥ 0 with Σ μ·point ≤ b, by the simplex method in integers."""
+    n, d, scale = len(points), len(b), lcm(*(bj.denominator for bj in b))
+    table = np.zeros((d + 1, n + d + 1), dtype=object)  # over the denominator `last`
+    table[:d, :n], table[:d, n:-1] = np.transpose(points), np.eye(d, dtype=int)
+    table[:d, -1], table[d, :n] = [int(bj * scale) for bj in b], 1
+    basis, last = list(range(n, n + d)), 1
+    while max(gain := table[d, :-1]) > 0:
+        # The steepest column, or at a degenerate corner Bland's, which cannot cycle.
+        j = int(np.argmax(gain if all(table[:d, -1]) else gain > 0))
+        rows = [i for i in range(d) if table[i, j] > 0]
+        i = min(rows, key=lambda i: (Fraction(table[i, -1], table[i, j]), basis[i]))
+        row = table[i]
+        table = (table * row[j] - np.outer(table[:, j], row)) // last
+        table[i], basis[i], last = row, j, row[j]
+    used = dict(zip(basis, table[:, -1]))
+    return [Fraction(used.get(j, 0), last * scale) for j in range(n)]

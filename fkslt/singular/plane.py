@@ -52,7 +52,9 @@ def _crossings(curves: list[Curve], precision: int) -> list[list[Curve]]:
             for (f, _, _), order in zip(curves, orders)
         ]
         # The roots of this polynomial are the slopes y/x of the curves' tangents.
-        slopes = prod(sympy.Poly.from_dict(cone, t, domain=field) for cone in cones)
+        slopes: Any = prod(
+            sympy.Poly.from_dict(cone, t, domain=field) for cone in cones
+        )
         vertical = sum(orders) - slopes.degree()
         if sum(orders) == len(curves) <= 2 and vertical < 2 and slopes.is_sqf:
             found.append(curves)  # smooth, and not tangent: normal crossings
@@ -84,7 +86,7 @@ def _strict(f: Terms, slope: Any, embed: Callable[[Any], Any], precision: int) -
 
 
 def _real_roots(f: Any) -> Iterator[tuple[Any, Any, Callable[[Any], Any]]]:
-    """Yield, for each factor, a field with a root, the root, and the map into the field.
+    """Yield, for each factor, a field with a root, the root, and the map into it.
 
     Conjugate points have the same exponents, so one stands for all. It stands for a
     real point just when its field can be embedded in the real numbers.
@@ -103,7 +105,7 @@ def _real_roots(f: Any) -> Iterator[tuple[Any, Any, Callable[[Any], Any]]]:
             yield wider, wider.unit, wider.convert
             continue
         line = sympy.ring("z", wider)[0]
-        relation = sum(
+        relation: Any = sum(
             line.from_list(c.to_list()) * wider.unit**j
             for (j,), c in moved.rep.to_dict().items()
         )

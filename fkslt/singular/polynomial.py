@@ -67,7 +67,10 @@ def polynomial(value: Any, ring: Any, name: str, limit: int = MAX_DEGREE) -> Any
             terms = sum(counts) if e.is_Add else prod(counts)
         elif e.is_Pow and e.exp.is_Integer and e.exp >= 0:
             (degree, terms), power = size(e.base), int(e.exp)
-            degree, terms = degree * power, comb(terms + min(power, limit) - 1, terms - 1)
+            degree, terms = (
+                degree * power,
+                comb(terms + min(power, limit) - 1, terms - 1),
+            )
         else:
             raise ValueError(
                 f"{name} must be a polynomial in {ring.symbols} with rational "

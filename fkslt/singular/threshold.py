@@ -29,9 +29,9 @@ def real_log_canonical_threshold(
     Parameters
     ----------
     K : sympy.Expr
-        A polynomial with rational coefficients, zero at the origin and non-negative near
-        it. The limits are degree 100, 24 variables and 6,000 terms, of which 200 may
-        support the Newton polyhedron.
+        A polynomial with rational coefficients, zero at the origin and non-negative
+        near it. The limits are degree 100, 24 variables and 6,000 terms, of which 200
+        may support the Newton polyhedron.
     prior : sympy.Expr
         A monomial :math:`\varphi`, taken in absolute value.
     tree : BlowUp or Substitution, optional

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fkslt.fisher._em import check_counts, fixed_point
 from fkslt.fisher._inputs import as_points
+from fkslt.fisher._marginal import climb
 
 _FLOOR = 1e-6  # the least variance that a fit may have, as a share of the data's
 
@@ -119,7 +120,7 @@ class GaussianMixture:
         return self.fit(x, rng)[0]
 
     def fit(self, x: Any, rng: Any = None) -> tuple[np.ndarray, bool]:
-        """A local maximum of the likelihood, and whether EM converged to it.
+        """A local maximum of the likelihood, and whether the search converged.
 
         Components are sorted by the first coordinate of their means. There is no global
         maximum, since one can shrink onto a point: a variance stops at 1e-6 of the
@@ -140,6 +141,9 @@ class GaussianMixture:
             warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
             start = self.from_sklearn(rough.fit(x.T))[1]
         theta, _, done = fixed_point(lambda t: self._step(x, t), start, self.tolerance)
+        if not done:  # EM creeps where components overlap, and Newton's method does not
+            top, done = climb(self, x.T, np.full(len(x.T), 1 / len(x.T)), theta)
+            theta = top if done else theta
         weights, means, spread = self._unpack(theta)
         diagonal = self.covariance == "diag"
         if (spread if diagonal else np.linalg.eigvalsh(spread)).min() < 1.01 * _FLOOR:

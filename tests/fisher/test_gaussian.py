@@ -83,6 +83,13 @@ def test_the_fit_is_stationary_and_serves_the_two_step(covariance, dimension):
     assert np.isfinite(fit.covariance).all()
 
 
+def test_a_fit_with_components_to_spare_still_converges():
+    x, model = np.random.default_rng(0).normal(size=2000), GaussianMixture(3)
+    theta, converged = model.fit(x, 0)
+    assert converged
+    assert_allclose(scores(model, x, theta).mean(axis=0), 0, atol=1e-5)
+
+
 def test_free_means_are_realizable_but_on_the_boundary(cases):
     found = fisher.realizability(GaussianMixture(2), cases["B"][1])
     assert found.realizable and found.on_boundary

@@ -31,7 +31,8 @@ def real_log_canonical_threshold(
     K : sympy.Expr
         A polynomial with rational coefficients, zero at the origin and non-negative
         near it. The limits are degree 100, 24 variables and 6,000 terms, of which 200
-        may support the Newton polyhedron.
+        may support the Newton polyhedron. Near them, a dense ``K`` with a repeated
+        factor is slow.
     prior : sympy.Expr
         A monomial :math:`\varphi`, taken in absolute value.
     tree : BlowUp or Substitution, optional

@@ -135,6 +135,16 @@ def test_a_tower_of_three_fields(last):
     assert threshold(g**2 + x**34, x**60) == by_contact(np.array(branches), 17, 60)
 
 
+@pytest.mark.parametrize("h", [0, 3, 30])
+def test_a_cusp_at_an_irrational_centre_is_like_one_at_a_rational_centre(h):
+    def cusps(slope_squared):
+        return ((y**2 - slope_squared * x**2) ** 3 - x**8) ** 2 + x**22
+
+    expected = threshold(cusps(4), x**h)
+    assert threshold(cusps(2), x**h) == expected
+    assert threshold(cusps(2).xreplace({x: y, y: x}), y**h) == expected
+
+
 def test_blow_ups_the_polyhedron_and_trees_agree():
     # These sums of squares are often degenerate, so most trees must be refused.
     rng, answered, refused = np.random.default_rng(2), 0, 0

@@ -2,12 +2,11 @@
 
 import copy
 import warnings
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
-from sklearn import mixture
+from sklearn import config_context, mixture
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -121,10 +120,7 @@ class _FirstStep(BaseEstimator):
             model = model.estimator
         if isinstance(model, mixture.GaussianMixture):
             if not _is_fitted_mixture(model):
-                model = clone(model)
-                if model.random_state is None:
-                    model.set_params(random_state=int(rng.integers(2**31)))
-                model.fit(points)
+                model = _fit_mixture(clone(model), points, rng)
             return *GaussianMixture.from_sklearn(model), bool(model.converged_)
         if not hasattr(model, "log_density"):
             raise ValueError(
@@ -331,6 +327,23 @@ def _is_fitted_mixture(model: Any) -> bool:
     return isinstance(model, BaseEstimator) and hasattr(model, "converged_")
 
 
+def _fit_mixture(model: Any, points: Any, rng: np.random.Generator) -> Any:
+    """Fit a scikit-learn mixture about the mean, since an offset ruins its sums."""
+    if not _is_table(points):
+        raise ValueError(
+            "a Gaussian mixture needs a table of numbers; for sequences, pass a model "
+            "such as HiddenMarkov"
+        )
+    points = np.asarray(points)
+    centre = points.mean(axis=0) if model.means_init is None else 0
+    if model.random_state is None:
+        model.set_params(random_state=int(rng.integers(2**31)))
+    with config_context(array_api_dispatch=False):  # its k-means start needs NumPy
+        model.fit(points - centre)
+    model.means_ += centre
+    return model
+
+
 def _is_table(X: Any) -> bool:
     """Whether X is meant as rows of numbers, rather than as strings or sequences."""
     try:
@@ -352,7 +365,7 @@ def _select(model: Any, blocks: Any, d: int) -> np.ndarray:
     for block in [blocks] if np.isscalar(blocks) else blocks:
         if isinstance(block, str) and block in named:
             chosen += np.arange(d)[named[block]].ravel().tolist()
-        elif isinstance(block, Integral) and 0 <= int(block) < d:
+        elif np.issubdtype(type(block), np.integer) and 0 <= block < d:
             chosen.append(int(block))
         else:
             raise ValueError(

@@ -184,6 +184,14 @@ def test_blocks_choose_columns(blocks, columns):
     assert len(step.get_feature_names_out()) == len(columns)
 
 
+def test_an_offset_or_small_integers_change_no_score():
+    x = (100 + 10 * sample(40, columns=2)[0]).round()
+    step = FisherScores(random_state=0)
+    expected = step.fit_transform(x)
+    assert step.fit_transform(x + 1e9) == pytest.approx(expected, abs=1e-5)
+    assert step.fit_transform(x.astype(np.uint8)) == pytest.approx(expected)
+
+
 def test_whitened_scores_give_the_normalised_kernel():
     x = sample(60)[0]
     step = FisherScores(normalise="full", random_state=0)
@@ -236,6 +244,8 @@ X4, Y4 = [[0], [1], [2], [3]], [-1, -1, 1, 1]
         ({"normalise": True}, X4, Y4, "normalise"),
         ({"blocks": "means"}, X4, Y4, "unknown block 'means'"),
         ({"blocks": [1]}, X4, Y4, "positions from 0 to 0"),
+        ({"blocks": [False]}, X4, Y4, "unknown block False"),
+        ({"model": None}, ["AC", "G", "T", ""], Y4, "HiddenMarkov"),
         ({"blocks": []}, X4, Y4, "selects none"),
         ({"model": SVC()}, X4, Y4, "log_density"),
     ],

@@ -362,7 +362,8 @@ def _select(model: Any, blocks: Any, d: int) -> np.ndarray:
         return np.arange(d)
     named = model.blocks() if hasattr(model, "blocks") else {}
     chosen = []
-    for block in [blocks] if np.isscalar(blocks) else blocks:
+    wanted: Any = [blocks] if np.isscalar(blocks) else blocks
+    for block in wanted:
         if isinstance(block, str) and block in named:
             chosen += np.arange(d)[named[block]].ravel().tolist()
         elif np.issubdtype(type(block), np.integer) and 0 <= block < d:

@@ -5,7 +5,7 @@ READY := .venv/ready
 # Test processes run side by side, so each keeps to one thread.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: book test lab notebooks verify lint course pdf test-release lock clean
+.PHONY: book test lab notebooks verify lint course pdf test-release bench lock clean
 
 book: $(READY)  ## re-execute the chapters and build the site
 	$(BIN)/python -m tools book
@@ -36,9 +36,14 @@ pdf: $(READY)
 test-release: $(READY)  ## the wheel in a clean environment, and wrong theory must fail
 	$(ONE_THREAD) $(BIN)/python -m pytest -m release -n auto --dist load tests
 
+bench: .venv-bench/ready  ## time the package beside its peers; ONLY= picks rows
+	.venv-bench/bin/python -m benchmarks $(ONLY)
+
 lock:  ## needs uv
 	uv pip compile --universal --python-version 3.11 --custom-compile-command "make lock" \
 		pyproject.toml --extra chapters --group book --group test -o requirements.txt
+	uv pip compile --universal --python-version 3.11 --custom-compile-command "make lock" \
+		benchmarks/requirements.in -o benchmarks/requirements.txt
 
 clean:
 	rm -rf _build
@@ -49,4 +54,9 @@ $(READY): requirements.txt pyproject.toml
 	@echo "Installing the locked packages into .venv; this takes a minute or two."
 	$(BIN)/python -m pip install --quiet -r requirements.txt
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation -e .
+	touch $@
+
+.venv-bench/ready: benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install --quiet -r benchmarks/requirements.txt
 	touch $@

@@ -40,11 +40,48 @@ sphinx:
     - sphinx_proof
     - sphinx_exercise
     - sphinx-mathjax-offline
+  local_extensions:
+    tools.extension: .
   config:
+    html_static_path: [chapters/_static]
+    html_css_files: [book.css]
     language: en
     autodoc_typehints: none
+    autodoc_default_options: {members: true}
+    autodoc_inherit_docstrings: false
+    add_module_names: false
     napoleon_use_param: false
     napoleon_use_rtype: false
     bibtex_reference_style: author_year
+    latex_use_xindy: false
+    latex_domain_indices: false
+    latex_elements:
+      papersize: a4paper
+      extraclassoptions: openany,oneside
+      fncychap: ""
+      makeindex: ""
+      printindex: ""
+      fvset: \fvset{fontsize=\small}
+      sphinxsetup: >-
+        verbatimwithframe=false, VerbatimColor={gray}{0.96}, verbatimforcewraps=true,
+        verbatimhintsturnover=false, hmargin=2.6cm
+      fontpkg: |
+        \usepackage{mathpazo}
+        \setmainfont{texgyrepagella}[Extension=.otf, UprightFont=*-regular,
+          BoldFont=*-bold, ItalicFont=*-italic, BoldItalicFont=*-bolditalic]
+        \setsansfont{DejaVuSans}[Extension=.ttf, Scale=0.86, BoldFont=*-Bold,
+          ItalicFont=*-Oblique, BoldItalicFont=*-BoldOblique]
+        \setmonofont{DejaVuSansMono}[Extension=.ttf, Scale=0.86, BoldFont=*-Bold,
+          ItalicFont=*-Oblique, BoldItalicFont=*-BoldOblique]
+      preamble: |
+        \renewcommand*{\sphinxattablestart}{\par\sffamily\small}
+        \AtBeginEnvironment{longtable}{\sffamily\small}
+        \setcounter{tocdepth}{0}
+        \renewenvironment{sphinxthebibliography}[1]
+          {\begingroup\def\chapter##1##2{}\begin{thebibliography}{#1}}
+          {\end{thebibliography}\endgroup}
+        \newenvironment{sphinxclasscell_output}
+          {\sphinxsetup{VerbatimColor={rgb}{1,1,1}}\def\sphinxverbatimsmallskipamount{0pt}}{}
+      tableofcontents: \renewcommand{\contentsname}{Contents}\sphinxtableofcontents
     html_theme_options:
       navbar_persistent: []

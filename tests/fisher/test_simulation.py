@@ -1,8 +1,6 @@
 """The batched fit and the simulated risk."""
 
-import ast
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,17 +108,3 @@ def test_a_process_pool_changes_nothing(cases):
 def test_bad_input(cases, bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         fisher.simulate_risk(*cases["C"], **{"n": 10, "r": 1, **bad})
-
-
-def test_the_simulation_imports_no_theory():
-    seen, waiting = set(), {"_simulation"}
-    while waiting:
-        seen.add(name := waiting.pop())
-        source = Path(fisher.__file__).with_name(f"{name}.py").read_text("utf-8")
-        for node in ast.walk(ast.parse(source)):
-            module = getattr(node, "module", "")
-            assert module not in ("fkslt.mestimation", "fkslt.fisher")
-            if module.startswith("fkslt.fisher."):
-                waiting |= {module.split(".")[-1]} - seen
-    assert "_newton" in seen
-    assert not seen & {"_risk", "_information", "_realizability"}

@@ -121,7 +121,7 @@ def test_a_readers_model_by_quadrature_and_by_tempering(tanh_network):
 def test_counts_at_a_hundred_million(two_coins):
     errors = singular.simulate_errors(two_coins, n=10**8, replications=10, rng=0)
     assert errors.unconverged_fraction == 0
-    assert_near(averaged(errors), 0.97, 0.01)
+    assert_near(averaged(errors), 0.951, 0.001)  # exact: see test_two_coins.py
 
 
 def test_an_unrealizable_truth():

@@ -1,0 +1,163 @@
+# The results of the two papers. A check names one of these keys as its `result`.
+Tsuda, Akaho, Kawanabe and Müller:
+  "(1.1)":
+    says: The Fisher score, whose inner product is the Fisher kernel.
+    chapter: ch-fisher-score
+    status: defined
+  Lemma 1:
+    says: The score of the core model (2.3) makes the classifier (2.1)–(2.2) realizable, by (2.4)–(2.6).
+    chapter: ch-realizability
+    status: proved
+  Theorem 1:
+    says: So does any model that contains $p(x)$ and the core model's tangent there, by (2.7)–(2.8).
+    chapter: ch-realizability
+    status: proved
+  Figure 1:
+    says: The geometry of Theorem 1.
+    chapter: ch-realizability
+    status: redrawn
+  Two-step estimator:
+    says: Fit $\theta$ to all inputs, then $(w,b)$ to the labels, as in (3.1)–(3.4).
+    chapter: ch-consistency
+    status: defined
+  Lemma 2:
+    says: With log loss the two-step estimator is consistent, by (3.5)–(3.8).
+    chapter: ch-consistency
+    status: proved
+  Lemma 3:
+    says: With squared loss it is consistent too, by (3.9)–(3.11).
+    chapter: ch-consistency
+    status: proved
+  Other losses:
+    says: Exponential and logistic loss aim at the log odds, and need not be consistent (end of Section 3).
+    chapter: ch-consistency
+    status: proved
+  Footnote 3:
+    says: How consistency bears on Bayes optimality, which the preprint leaves open.
+    chapter: ch-consistency
+    status: proved
+  "(4.3)":
+    says: An M-estimator solves (4.2), for an estimating function whose mean is zero at the truth.
+    chapter: ch-m-estimators
+    status: defined
+  "(4.4)–(4.7)":
+    says: The derivative of the estimating function tends to $\Gamma$, and its covariance to $\Lambda$.
+    chapter: ch-m-estimators
+    status: sketched
+  "(4.8)":
+    says: To first order, the error of an M-estimator is linear in the estimating function.
+    chapter: ch-m-estimators
+    status: sketched
+  "(4.9)":
+    says: Its limit is Gaussian, with the sandwich covariance.
+    chapter: ch-m-estimators
+    status: sketched
+  "(4.10)":
+    says: The expansion of a smooth risk to order $1/n$.
+    chapter: ch-m-estimators
+    status: sketched
+  "(4.11)":
+    says: The same for the Kullback–Leibler risk (4.1).
+    chapter: ch-m-estimators
+    status: sketched
+  "(4.14)":
+    says: The effective information $J^E$.
+    chapter: ch-two-step-risk
+    status: defined
+  Theorem 2:
+    says: The risk (4.15) of the two-step estimator (4.12)–(4.13), which is also (A.1) of Appendix A.
+    chapter: ch-two-step-risk
+    status: proved
+  Appendix A remark:
+    says: A labeled point holds at least as much effective information as an unlabeled one.
+    chapter: ch-two-step-risk
+    status: proved
+  Appendix A (A.2):
+    says: The risk when the second step uses another loss.
+    chapter: ch-two-step-risk
+    status: proved
+  Theorem 3:
+    says: The asymptotic Cramér–Rao bound (4.16).
+    chapter: ch-cramer-rao
+    status: sketched
+  Theorem 4:
+    says: The lower bound (4.17) on the risk, through (4.18).
+    chapter: ch-cramer-rao
+    status: proved
+  Lemma 4:
+    says: The bound (4.19) and the two-step risk (4.20) differ only at order $r^{-2}$.
+    chapter: ch-unlabeled-data
+    status: proved
+  Figure 2:
+    says: Learning curves beside the bound, for $r=0$, $1$ and $3$.
+    chapter: ch-unlabeled-data
+    status: redrawn
+  Lemma 5:
+    says: The expansion of $(I+rZ)^{-1}$ in powers of $1/r$ (Appendices B and C).
+    chapter: ch-matrix-lemmas
+    status: proved
+  Lemma 6:
+    says: The traces of its first two terms, (A.2)–(A.5) of Appendix B.
+    chapter: ch-matrix-lemmas
+    status: proved
+Watanabe:
+  Tempered posterior:
+    says: The posterior at inverse temperature $\beta$ (Section 1).
+    chapter: ch-regularity-fails
+    status: defined
+  G and T:
+    says: The generalization and training errors, and their forms in terms of $f$ (Section 1).
+    chapter: ch-regularity-fails
+    status: defined
+  K(w):
+    says: The divergence is non-negative, and its zero set can be singular (Section 1).
+    chapter: ch-regularity-fails
+    status: proved
+  Normal crossings:
+    says: A change of coordinates makes $K$ and the Jacobian monomials (Section 2).
+    chapter: ch-resolution
+    status: cited
+  Log canonical threshold:
+    says: The number $\lambda$, read from the exponents (Section 2).
+    chapter: ch-resolution
+    status: defined
+  Factorisation of f:
+    says: In each chart $f=a(x,u)\,u^k$ (Section 2).
+    chapter: ch-gaussian-field
+    status: sketched
+  Gaussian field:
+    says: The field $\xi$, with the covariance of $a(X,u)$ (Section 2).
+    chapter: ch-gaussian-field
+    status: defined
+  Renormalized posterior:
+    says: The limit of the posterior in the coordinates $(u,t)$ (Section 2).
+    chapter: ch-gaussian-field
+    status: sketched
+  Singular fluctuation:
+    says: The number $\nu$, a mean variance under the renormalized posterior (Section 2).
+    chapter: ch-gaussian-field
+    status: defined
+  Birational invariance:
+    says: Neither $\lambda$ nor $\nu$ depends on the resolution (Section 2).
+    chapter: ch-gaussian-field
+    status: sketched
+  Expansion of E[G]:
+    says: The limit of $n\,\mathbb{E}[G_n-S]$ is $(\lambda-\nu)/\beta+\nu$ (the Theorem).
+    chapter: ch-limit-theorem
+    status: sketched
+  Expansion of E[T]:
+    says: The limit of $n\,\mathbb{E}[T_n-S_n]$ is $(\lambda-\nu)/\beta-\nu$ (the Theorem).
+    chapter: ch-limit-theorem
+    status: sketched
+  Functional variance:
+    says: The summed posterior variance $V_n$ of the log-likelihoods (Section 3).
+    chapter: ch-equation-of-state
+    status: defined
+  Limit of E[V]:
+    says: Its mean tends to $2\nu/\beta$ (Section 3).
+    chapter: ch-limit-theorem
+    status: sketched
+  Equation of state:
+    says: On average $G_n$ exceeds $T_n$ by $\beta V_n/n$ (Section 3).
+    chapter: ch-equation-of-state
+    status: sketched

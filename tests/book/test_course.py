@@ -1,0 +1,128 @@
+"""Plain notebooks, students' copies and slides, all derived from the chapters."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tools import course, markup, plain, site, slides
+from tools.notebooks import CHAPTERS, chapters, read
+
+URL = "https://github.com/OWNER/NAME"
+each_chapter = pytest.mark.parametrize("path", chapters(), ids=lambda path: path.stem)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return course.build(tmp_path_factory.mktemp("course"))
+
+
+def text(notebook, kind):
+    return "\n".join(cell.source for cell in notebook.cells if cell.cell_type == kind)
+
+
+def solution_cells(chapter):
+    inside = False
+    for cell in chapter.cells:
+        inside |= "{solution-start}" in cell.source
+        if inside or "{solution}" in cell.source:
+            yield cell
+        inside &= "{solution-end}" not in cell.source
+
+
+@each_chapter
+def test_a_plain_notebook_has_the_same_code_and_no_myst(path):
+    chapter = read(path)
+    notebook = plain.notebook(chapter)
+    assert text(notebook, "code") == text(chapter, "code")
+    myst = r":::|\{[a-z:]+\}`|^\([\w-]+\)=|\$\$ *\(eq|^:\w+:"
+    assert re.findall(myst, text(notebook, "markdown"), re.M) == []
+
+
+def test_the_set_up_cell_installs_by_address_and_only_when_there_is_one():
+    chapter = read(chapters()[0])
+    assert "pip" not in text(plain.notebook(chapter), "code")
+    installs = re.findall(r"%pip.*", text(plain.notebook(chapter, URL), "code"))
+    assert installs == [f'%pip install --quiet "fkslt[chapters] @ git+{URL}"']
+
+
+def test_launch_buttons_open_the_published_plain_notebook(tmp_path):
+    site.stage(tmp_path, URL)
+    name = chapters()[0].stem
+    (tmp_path / "_toc.yml").write_text(f"format: jb-book\nroot: chapters/{name}\n")
+    command = [sys.executable, "-c", site.JUPYTER_BOOK, "build", tmp_path]
+    subprocess.run(command, check=True, capture_output=True)
+    page = (tmp_path / "_build/html/chapters" / f"{name}.html").read_text("utf-8")
+    published = f"_sources/chapters/{name}.ipynb"
+    assert f"/github/OWNER/NAME/blob/gh-pages/{published}" in page
+    assert f"/v2/gh/OWNER/NAME/gh-pages?urlpath=lab/tree/{published}" in page
+
+
+@each_chapter
+def test_students_get_every_exercise_and_no_solution(path, folder):
+    student, instructor = (
+        read(folder / who / path.name) for who in ("students", "instructor")
+    )
+    seen = text(student, "markdown")
+    assert "Solution to" not in seen
+    assert seen.count("**Exercise ") == text(instructor, "markdown").count(
+        "**Solution to"
+    )
+    for cell in solution_cells(read(path)):
+        assert cell.source not in [kept.source for kept in student.cells]
+        if cell.cell_type == "markdown":
+            lines = plain.markdown(cell.source).splitlines()
+            assert not [line for line in lines if len(line) > 60 and line in seen]
+
+
+def test_no_cell_of_a_students_copy_needs_a_solution(folder):
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select=F821"]
+    done = subprocess.run(
+        [*command, folder / "students"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout
+
+
+def test_a_self_check_waits_for_an_answer_and_then_judges_it(capsys):
+    solution, check = "total = 3 + 4", "assert total == 7"
+    blank, guarded = course.answer_cells(solution, check, "Store it as `total`.")
+    exec(f"{blank.source}\n{guarded.source}", {})
+    assert "Fill in" in capsys.readouterr().out
+    exec(guarded.source, {"total": 7})
+    with pytest.raises(AssertionError):
+        exec(guarded.source, {"total": 8})
+
+
+def test_there_are_sixty_graded_exercises_each_with_a_solution():
+    prose = "\n".join(text(read(path), "markdown") for path in chapters())
+    found = markup.directives(prose)
+    exercises = [d for d in found if d.kind == "exercise"]
+    solved = [d.title for d in found if d.kind in ("solution", "solution-start")]
+    assert len(exercises) >= 60
+    assert [d.options["label"] for d in exercises] == solved
+    assert all(re.match("(Easy|Medium|Hard): ", d.title) for d in exercises)
+
+
+def test_there_are_six_sliders():
+    assert sum("fkslt-slider" in path.read_text("utf-8") for path in chapters()) >= 6
+
+
+LECTURES = slides.LECTURE.findall((CHAPTERS / "teaching.md").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("name", [name for name, _, _ in LECTURES])
+def test_a_deck_opens_offline_turns_and_fits_the_screen(name, folder, visit):
+    deck = folder / "slides" / f"{name.lower().replace(' ', '-')}.html"
+    page = visit(deck.as_uri())
+    assert page.locator("mjx-container").count() > 0
+    assert page.locator("[data-mjx-error], g[fill='red']").count() == 0
+    overflowing = page.locator("section").evaluate_all(
+        """slides => slides
+            .filter(s => s.scrollHeight > s.clientHeight
+                || s.scrollWidth > s.clientWidth)
+            .map(s => s.firstChild.textContent)"""
+    )
+    assert overflowing == []
+    page.keyboard.press("ArrowRight")
+    assert page.evaluate("scrollY / innerHeight") == 1

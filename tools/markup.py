@@ -1,0 +1,93 @@
+"""Read the book's MyST markup: directives, labels and citations.
+
+The chapters keep to a small part of MyST, in which directives have ``:::`` fences and
+are never nested, so a few regular expressions are enough.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+
+import pybtex.database
+from nbformat import NotebookNode
+from pybtex.richtext import Text
+
+from tools.notebooks import CHAPTERS, chapters, read
+
+DIRECTIVE = re.compile(
+    r"^:::\{(?P<kind>[\w:-]+)\} *(?P<title>.*)\n"
+    r"(?P<options>(?::[\w-]+:.*\n)*)(?P<body>(?s:.*?))^:::[ \t]*$",
+    re.M,
+)
+EQUATION = re.compile(r"\s*\$\$ *\((?P<label>[\w-]+)\)[ \t]*$", re.M)
+TARGET = re.compile(r"^\((?P<label>[\w-]+)\)=\n+(?=#+ (?P<title>.*))?", re.M)
+ROLE = re.compile(r"\{(?P<role>[a-z:]+)\}`(?P<content>[^`]+)`")
+
+
+@dataclass(frozen=True)
+class Directive:
+    kind: str
+    title: str
+    options: dict[str, str]
+    body: str
+
+    @classmethod
+    def of(cls, match: re.Match[str]) -> "Directive":
+        options = dict(re.findall(r":([\w-]+): *(.*)", match["options"]))
+        return cls(
+            match["kind"], match["title"].strip(), options, match["body"].strip()
+        )
+
+
+def directives(text: str) -> list[Directive]:
+    return [Directive.of(match) for match in DIRECTIVE.finditer(text)]
+
+
+def figure(cell: NotebookNode) -> dict[str, str] | None:
+    """The name, caption and alt text of a figure cell."""
+    settings = cell.metadata.get("mystnb")
+    return settings and {**settings["figure"], **settings["image"]}
+
+
+@cache
+def labels() -> dict[str, str]:
+    """What the site calls each label: "Theorem 7.1", "(7.2)", or a heading."""
+    names: dict[str, str] = {}
+    for page in CHAPTERS.glob("*.md"):
+        targets = TARGET.finditer(page.read_text("utf-8"))
+        names |= {target["label"]: target["title"] for target in targets}
+    for number, path in enumerate(chapters(), start=1):
+        numbered = []
+        for cell in read(path).cells:
+            if about := figure(cell):
+                numbered.append(("Fig. {}", about["name"]))
+            if cell.cell_type != "markdown":
+                continue
+            names |= {t["label"]: t["title"] for t in TARGET.finditer(cell.source)}
+            numbered += [("({})", e["label"]) for e in EQUATION.finditer(cell.source)]
+            for d in directives(cell.source):
+                if d.kind == "exercise" or d.kind.startswith("prf:"):
+                    kind = d.kind.removeprefix("prf:").capitalize()
+                    numbered.append((kind + " {}", d.options["label"]))
+        counts: Counter[str] = Counter()
+        for form, label in numbered:
+            counts[form] += 1
+            names[label] = form.format(f"{number}.{counts[form]}")
+    return names
+
+
+@cache
+def sources() -> dict[str, tuple[str, str, str]]:
+    """The authors, year and title of each entry in the bibliography."""
+    entries = pybtex.database.parse_file(str(CHAPTERS / "references.bib")).entries
+    found = {}
+    for key, entry in entries.items():
+        names = [
+            str(Text.from_latex(" ".join(person.prelast_names + person.last_names)))
+            for person in entry.persons["author"]
+        ]
+        authors = " and ".join(names) if len(names) < 3 else f"{names[0]} et al."
+        title = str(Text.from_latex(entry.fields["title"]))
+        found[key] = authors, entry.fields["year"], title
+    return found

@@ -1,0 +1,74 @@
+"""Typeset the book with XeLaTeX."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from tools import site
+from tools.notebooks import BUILD, ROOT, chapters
+
+# A program or file that the book needs, and the Debian or Ubuntu package that has it.
+NEEDED = {
+    "latexmk": "latexmk",
+    "xelatex": "texlive-xetex",
+    "fontspec.sty": "texlive-latex-recommended",
+    "tabulary.sty": "texlive-latex-extra",
+    "pzdr.tfm": "texlive-fonts-recommended",
+    "texgyrepagella-regular.otf": "tex-gyre",
+    "DejaVuSansMono.ttf": "fonts-dejavu",
+}
+
+
+def _installed(name: str) -> bool:
+    if "." not in name:
+        return shutil.which(name) is not None
+    if not _installed("kpsewhich"):
+        return False
+    return subprocess.run(["kpsewhich", name], capture_output=True).returncode == 0
+
+
+def _with_parts(tex: str) -> str:
+    """Restore the headings of the front page and the parts, which Sphinx drops."""
+    front = r"\phantomsection\label{\detokenize{chapters/intro::doc}}"
+    tex = tex.replace(front, r"\chapter*{Introduction}" + front)
+    for part in yaml.safe_load((ROOT / "_toc.yml").read_text("utf-8"))["parts"]:
+        label = tex.index(rf"\label{{\detokenize{{{part['chapters'][0]['file']}::doc")
+        start = tex.rindex(r"\chapter{", 0, label)
+        title = part["caption"]
+        heading = rf"\part*{{{title}}}\addcontentsline{{toc}}{{part}}{{{title}}}"
+        if not part.get("numbered"):
+            heading += r"\appendix"
+        tex = f"{tex[:start]}{heading}\n{tex[start:]}"
+    return tex
+
+
+def build() -> Path:
+    if missing := [name for name in NEEDED if not _installed(name)]:
+        packages = " ".join(NEEDED[name] for name in missing)
+        raise SystemExit(
+            f"The PDF needs {', '.join(missing)}. On Debian or Ubuntu:\n"
+            f"    sudo apt-get install {packages}\n"
+            "Elsewhere, a full TeX Live or MacTeX has them all."
+        )
+    source = BUILD / "print"
+    site.stage(source)
+    for path in chapters(source / "chapters"):  # print cannot fold plotting code away
+        text = path.read_text("utf-8").replace('"hide-input"', '"remove-input"')
+        path.write_text(text, "utf-8")
+    print("Writing LaTeX", flush=True)
+    site.jupyter_book(source, "--builder", "latex")
+    print("Typesetting", flush=True)
+    latex = source / "_build" / "latex"
+    tex = latex / "fkslt.tex"
+    tex.write_text(_with_parts(tex.read_text("utf-8")), "utf-8")
+    command = ["latexmk", "-norc", "-xelatex", "-interaction=nonstopmode", "fkslt.tex"]
+    failed = subprocess.run(command, cwd=latex, capture_output=True).returncode
+    log = (latex / "fkslt.log").read_text("utf-8", errors="replace").splitlines()
+    # TeX drops a character that its font lacks, and says so only in the log.
+    faults = {line for line in log if line.startswith(("! ", "Missing character"))}
+    if failed or faults:
+        summary = "\n".join(sorted(faults)[:20])
+        raise SystemExit(f"{summary}\nTypesetting failed: see {latex / 'fkslt.log'}")
+    return shutil.copyfile(latex / "fkslt.pdf", BUILD / "fkslt.pdf")

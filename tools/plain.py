@@ -1,0 +1,92 @@
+"""Turn a chapter into a notebook of ordinary Markdown that runs anywhere."""
+
+import copy
+import re
+
+from nbformat import NotebookNode, v4
+
+from tools import markup
+
+SETUP = """\
+# Installs the book's package where it is missing, as it is on Colab.
+import importlib.util
+
+if importlib.util.find_spec("fkslt") is None:
+    %pip install --quiet "{requirement}\""""
+
+
+def requirement(url: str) -> str:
+    """The package, by address: its bare name belongs to no index."""
+    return f"fkslt[chapters] @ git+{url}"
+
+
+def markdown(text: str) -> str:
+    """Rewrite MyST directives, labels and roles as plain Markdown."""
+    text = markup.DIRECTIVE.sub(lambda m: _directive(markup.Directive.of(m)), text)
+    text = markup.EQUATION.sub(
+        lambda m: f" \\tag{{{markup.labels()[m['label']].strip('()')}}}\n$$", text
+    )
+    return markup.ROLE.sub(_role, markup.TARGET.sub("", text)).strip()
+
+
+def heading(directive: markup.Directive) -> str:
+    """What a directive is called, such as "Theorem 7.1. The exact gap"."""
+    if directive.kind.startswith("solution"):
+        return f"Solution to {markup.labels()[directive.title]}"
+    number = markup.labels().get(directive.options.get("label", ""))
+    parts = [number, directive.title]
+    return ". ".join(filter(None, parts)) or directive.kind.capitalize()
+
+
+def _directive(directive: markup.Directive) -> str:
+    if directive.kind == "solution-end":
+        return ""
+    return f"**{heading(directive)}**\n\n{directive.body}\n"
+
+
+def _role(match: re.Match[str]) -> str:
+    role, content = match["role"], match["content"]
+    if role.startswith("cite"):
+        cited = [markup.sources()[key.strip()] for key in content.split(",")]
+        if role == "cite:t":
+            return ", ".join(f"{authors} [{year}]" for authors, year, _ in cited)
+        return "[" + "; ".join(f"{authors}, {year}" for authors, year, _ in cited) + "]"
+    if explicit := re.fullmatch(r"(?s)(.*?)\s*<[\w-]+>", content):
+        return explicit[1]
+    name = markup.labels()[content]
+    return f"“{name}”" if role == "ref" else name
+
+
+def caption(about: dict[str, str]) -> str:
+    return f"**{markup.labels()[about['name']]}** {markdown(about['caption'])}"
+
+
+def notebook(chapter: NotebookNode, url: str = "") -> NotebookNode:
+    """The chapter with captions and sources as text, and a set-up cell given a url."""
+    cells, cited = [], set()
+    for cell in copy.deepcopy(chapter.cells):
+        about = markup.figure(cell)
+        text = cell.source if cell.cell_type == "markdown" else ""
+        for role in markup.ROLE.finditer(about["caption"] if about else text):
+            if role["role"].startswith("cite"):
+                cited |= {key.strip() for key in role["content"].split(",")}
+        cell.metadata = {}
+        if text:
+            cell.source = markdown(text)
+        if cell.source:
+            cells.append(cell)
+        if about:
+            for output in cell.outputs:  # Jupyter shows a PNG's text form as its alt
+                output.data["text/plain"] = about["alt"]
+            cells.append(v4.new_markdown_cell(caption(about)))
+    if url:
+        cells.insert(1, v4.new_code_cell(SETUP.format(requirement=requirement(url))))
+    works = sorted("- {} ({}). *{}*.".format(*markup.sources()[key]) for key in cited)
+    credit = (
+        "From *The Fisher kernel and the singular limit theorem*, by the fkslt "
+        "authors. Text CC BY 4.0, code MIT."
+    )
+    cells.append(v4.new_markdown_cell("\n".join(["## Sources\n", *works, "", credit])))
+    for index, cell in enumerate(cells):
+        cell.id = f"cell-{index}"
+    return v4.new_notebook(cells=cells, metadata=chapter.metadata)

@@ -47,11 +47,12 @@ sphinx:
     html_css_files: [book.css]
     language: en
     autodoc_typehints: none
-    autodoc_default_options: {members: true}
+    autodoc_default_options: {members: true, exclude-members: set_score_request}
     autodoc_inherit_docstrings: false
     add_module_names: false
     napoleon_use_param: false
     napoleon_use_rtype: false
+    napoleon_custom_sections: [[Attributes, params_style]]
     bibtex_reference_style: author_year
     latex_use_xindy: false
     latex_domain_indices: false

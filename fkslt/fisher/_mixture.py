@@ -49,7 +49,7 @@ class FixedMixture:
 
     @cached_property
     def support(self) -> np.ndarray:
-        """Sorted points that stand for the support: its atoms, or a far-flung grid."""
+        """Sorted points that stand for the support, its atoms or a far-flung grid."""
         return self._even.support
 
     def initial(self, x: Any, rng: Any = None) -> np.ndarray:

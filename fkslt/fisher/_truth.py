@@ -52,7 +52,7 @@ class Truth:
 
     @property
     def support(self) -> np.ndarray:
-        """Sorted points that stand for the support: its atoms, or a far-flung grid."""
+        """Sorted points that stand for the support, its atoms or a far-flung grid."""
         return self._marginal.support
 
     def sample(

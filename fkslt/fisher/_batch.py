@@ -12,7 +12,7 @@ from fkslt.fisher._model import MarginalModel
 from fkslt.fisher._newton import minimise
 from fkslt.fisher._range import batch_scores, extreme_scores, with_constant
 
-_CHUNK = 2**15  # points fitted together: few enough to stay in the processor's cache
+_CHUNK = 2**17  # points fitted together: few enough to stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from fkslt.fisher._em import check_counts, fixed_point
 
-_BATCH = 2**18  # numbers in each work array, unless one sequence alone needs more
+_BATCH = 2**20  # numbers in each work array, unless one sequence alone needs more
 
 
 @dataclass(frozen=True)
@@ -170,6 +170,20 @@ def _log_ratios(tables: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.log(t[..., :-1] / t[..., -1:]).ravel() for t in tables])
 
 
+def _narrow(codes: np.ndarray, moves: np.ndarray) -> bool:
+    """Whether ``_scan`` beats a loop over time, and its products cannot underflow."""
+    return codes.shape[1] * len(moves) <= 12 and moves.min() > 1e-50
+
+
+def _scan(v: np.ndarray, steps: np.ndarray) -> None:
+    """Fill in v[t + 1] = v[t] @ steps[t], rescaled to sum to 1, two steps at a time."""
+    if len(steps):
+        steps /= np.einsum("tnij->tn", steps)[..., None, None]
+        _scan(v[::2], steps[:-1:2] @ steps[1::2])
+        odd = np.einsum("tni,tnij->tnj", v[:-1:2], steps[::2])
+        v[1::2] = odd / np.einsum("tnj->tn", odd)[..., None]
+
+
 def _forward(
     codes: np.ndarray, start: np.ndarray, moves: np.ndarray, emits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -180,6 +194,11 @@ def _forward(
     ones = np.ones(len(start))
     chance = np.vstack([emits.T, ones]).take(codes, axis=0)  # padding is certain
     belief, scale, prior = np.empty_like(chance), np.empty(codes.shape), start
+    if _narrow(codes, moves):
+        belief[0] = start
+        _scan(belief, chance[:-1, ..., None] * moves)
+        scale = np.vecdot(belief, chance)
+        return belief * chance / scale[..., None], scale, chance
     for now, total, fits in zip(belief, scale, chance):
         np.multiply(prior, fits, out=now)
         now /= np.dot(now, ones, out=total)[:, None]
@@ -195,9 +214,14 @@ def _expected_counts(
     n, (k, m) = codes.shape[1], emits.shape
     ahead /= scale[..., None]
     future = np.ones_like(belief)  # P(later symbols | state) / P(them | earlier ones)
-    for t in range(len(codes) - 1, 0, -1):
-        ahead[t] *= future[t]
-        np.dot(ahead[t], moves.T, out=future[t - 1])
+    if _narrow(codes, moves):
+        _scan(future[::-1], ahead[:0:-1, ..., None] * moves.T)
+        future /= np.vecdot(belief, future)[..., None]
+        ahead *= future
+    else:
+        for t in range(len(codes) - 1, 0, -1):
+            ahead[t] *= future[t]
+            np.dot(ahead[t], moves.T, out=future[t - 1])
     ahead[codes == m] = 0
     moved = moves * (belief[:-1].transpose(1, 2, 0) @ ahead[1:].transpose(1, 0, 2))
     belief *= future

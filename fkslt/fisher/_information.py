@@ -91,7 +91,7 @@ def information(model: MarginalModel, truth: Truth) -> Information:
     joint = gradient.T @ gradient
     joint[d + 1 :, d + 1 :] += marginal
     # The Schur complement, from a QR factor so that nothing large is subtracted.
-    unexplained = np.linalg.qr(gradient, mode="r")[d + 1 :, d + 1 :]
+    unexplained = np.asarray(np.linalg.qr(gradient, mode="r"))[d + 1 :, d + 1 :]
     effective = marginal + unexplained.T @ unexplained
     return Information(
         joint=joint,

@@ -52,7 +52,7 @@ def maximise(
         theta, converged = found if paired else (found, True)
         return np.atleast_1d(np.asarray(theta, dtype=float)), bool(converged)
     start = np.atleast_1d(np.asarray(model.initial(x, rng), dtype=float))
-    counts = np.ones(len(x))
+    counts: np.ndarray = np.ones(len(x))
     if isinstance(x, np.ndarray) and x.ndim == 1:
         x, counts = np.unique(x, return_counts=True)
     return climb(model, x, counts / counts.sum(), start)

@@ -109,4 +109,4 @@ class FixedMixture:
             )
         weights = np.concatenate([theta, 1 - theta.sum(-1, keepdims=True)], axis=-1)
         weights = np.where(weights < -1e-12, np.nan, weights.clip(min=0))
-        return sum(weights[..., j] * q for j, q in enumerate(densities))
+        return np.einsum("...j,j...->...", weights, densities)

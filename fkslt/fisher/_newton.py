@@ -37,7 +37,11 @@ def minimise(
             if weights is not None:
                 pull, curvature = slope * weights, curvature * weights
             gradient = (design @ pull[..., None])[..., 0] + 2 * penalty * z
-            hessian = (design * curvature[:, None]) @ design.mT
+            weighted = design * curvature[:, None]
+            if k <= 2:  # a matrix product this thin is slower than its dot products
+                hessian = np.vecdot(weighted[:, :, None], design[:, None])
+            else:
+                hessian = weighted @ design.mT
             root, rank = inverse_root(hessian + 2 * penalty * np.eye(k))
             if iteration == 0:
                 full_rank = rank
@@ -47,7 +51,7 @@ def minimise(
                 _project(whitened[:, 0], root.mT @ limits, slack)
             step = (whitened @ root.mT)[:, 0]
             decrement = -(gradient * step).sum(axis=1)
-            change = (step[:, None] @ design)[:, 0]
+            change = np.einsum("bk,bkn->bn", step, design)
 
             length = np.ones(len(z))
             risky = decrement > 1e4 * tolerance

@@ -39,11 +39,16 @@ def _refine(law: Law, f: Integrand) -> tuple[np.ndarray, np.ndarray]:
     """Halve the Gauss-Legendre panels on which halving changes the answer."""
     low, high = law.landmarks[:-1], law.landmarks[1:]
     size, error = _assess(law, f, low, high)
+    best, patience = np.inf, 0
     for _ in range(400):
         relative = (error / (size.sum(axis=0) + _FLOOR / _AIM)).max(axis=1)
         split = relative > max(_AIM / len(low), relative.max() / 100)
         split &= high - low > 1e-12 * np.abs(high)
-        if relative.sum() < _AIM or not split.any() or len(low) > 4000:
+        if relative.sum() < best / 2:
+            best, patience = relative.sum(), 2 * len(low)
+        # An error that twice the panels do not halve is noise, as in a numerical score.
+        aim = _AIM if len(low) < patience else _ACCEPT
+        if relative.sum() < aim or not split.any() or len(low) > 4000:
             break
         middle = (low[split] + high[split]) / 2
         new = np.append(low[split], middle), np.append(middle, high[split])

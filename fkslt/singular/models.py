@@ -197,11 +197,15 @@ class ContaminatedNormal(_UniformPrior):
     def log_likelihood(self, data: Array, w: Array) -> Array:
         x, w = _columns(data, 1)[:, 0], np.asarray(w, float)
         a, b = w[..., :1], w[..., 1:]
-        log_ratio = b * (x - b / 2)  # of N(b, 1) to N(0, 1)
-        if np.abs(log_ratio).max(initial=0) < 700:  # exp is safe, and much faster
-            return np.log(1 - a + a * np.exp(log_ratio)) + _log_normal(x)
-        with np.errstate(divide="ignore"):
-            return np.logaddexp(np.log1p(-a), np.log(a) + log_ratio) + _log_normal(x)
+        table = x - b / 2
+        table *= b  # the log ratio of N(b, 1) to N(0, 1)
+        if np.abs(table).max(initial=0) > 700:  # exp would overflow
+            with np.errstate(divide="ignore"):
+                return np.logaddexp(np.log1p(-a), np.log(a) + table) + _log_normal(x)
+        np.exp(table, out=table)
+        table *= a
+        table += 1 - a
+        return np.add(np.log(table, out=table), _log_normal(x), out=table)
 
     def sample_truth(self, n: int, rng: np.random.Generator) -> Array:
         return rng.standard_normal(n)

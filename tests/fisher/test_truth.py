@@ -89,3 +89,10 @@ def test_bad_laws():
         Truth(stats.norm(), stats.poisson(1))
     with pytest.raises(ValueError, match="two components"):
         FixedMixture([stats.norm()])
+
+
+def test_quadrature_does_not_chase_noise(cases):
+    truth, rng = cases["B"][1], np.random.default_rng(0)
+    x, weights = truth.quadrature(lambda x: x**2 * rng.normal(1, 3e-8, len(x)))
+    assert weights @ x**2 == pytest.approx(2, rel=1e-6)
+    assert len(x) < 10 * len(truth.quadrature(np.square)[0])

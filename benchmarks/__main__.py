@@ -1,0 +1,47 @@
+"""Run the benchmarks that are named, or all of them, and print Markdown tables."""
+
+import argparse
+import sys
+
+from benchmarks import growth, mixture, reduced_rank, report, scores, two_step, waic
+from benchmarks.measure import Disagreement
+
+TARGETS = {
+    "reduced-rank": reduced_rank.run,
+    "quadrature": mixture.run_quadrature,
+    "sampler": mixture.run_sampler,
+    "two-step": two_step.run,
+    "waic": waic.run,
+}
+SCORES = {"gaussian": scores.run_gaussian, "hmm": scores.run_hidden_markov}
+NAMES = [*TARGETS, *SCORES, "growth"]
+
+
+def main() -> int:
+    """Return 1 if any answers disagree. A missed target is reported, not an error."""
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="name", help=", ".join(NAMES))
+    names = parser.parse_args().names or NAMES
+    if unknown := [name for name in names if name not in NAMES]:
+        parser.error(f"no benchmark {unknown[0]!r}; choose from {', '.join(NAMES)}")
+    print(report.setting(), flush=True)
+    status = 0
+    for table in (TARGETS, SCORES):
+        rows = []
+        for name in (name for name in table if name in names):
+            print(f"Running {name}", file=sys.stderr)
+            try:
+                rows += table[name]()
+            except Disagreement as error:
+                print(f"\n**No ratio for {name}:** {error}.")
+                status = 1
+        if rows:
+            print(f"\n{report.comparisons(rows)}", flush=True)
+    if "growth" in names:
+        print("Running growth", file=sys.stderr)
+        print(f"\n{report.growth(growth.run())}")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

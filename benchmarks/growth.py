@@ -1,0 +1,68 @@
+"""Time and peak memory when the work is made ten times larger."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks import two_step
+from benchmarks.measure import peak_mebibytes, race
+from benchmarks.scores import HMM, HMM_THETA
+from fkslt import fisher, singular
+
+FACTOR = 10
+LINEAR = 1.25 * FACTOR  # the most that counts as linear, given the noise of a timing
+BOUNDED = 2  # the most that counts as bounded, since the results themselves grow
+
+
+class Growth(NamedTuple):
+    """Each pair is at the size given, and at ``FACTOR`` times that."""
+
+    work: str
+    size: int
+    seconds: tuple[float, float]
+    mebibytes: tuple[float, float]
+
+
+def _risk(n: int = 1000, replications: int = 300) -> Any:
+    model, truth = two_step.MODEL, two_step.TRUTH
+    return fisher.simulate_risk(
+        model, truth, n=n, r=1, replications=replications, rng=0
+    )
+
+
+def _errors(model: Any, n: int = 500, replications: int = 100) -> Any:
+    return singular.simulate_errors(model, n=n, replications=replications, rng=0)
+
+
+def _sequences(length: int, count: int) -> Any:
+    return HMM.score(np.broadcast_to(_SYMBOLS[:length], (count, length)), HMM_THETA)
+
+
+_SYMBOLS = np.random.default_rng(0).choice(HMM.alphabet, 100_000)
+_quadrature = partial(_errors, singular.ContaminatedNormal(shift=(-3, 3)))
+_gibbs = partial(_errors, singular.ReducedRank(inputs=6, outputs=6, hidden=5, rank=3))
+
+# Each starts with at least one full batch, or its memory would only be filling up.
+CASES: list[tuple[str, Callable[..., Any], str, int]] = [
+    ("`simulate_risk`", _risk, "replications", 300),
+    ("`simulate_risk`", _risk, "n", 1000),
+    ("`simulate_errors` by quadrature", _quadrature, "replications", 100),
+    ("`simulate_errors` by quadrature", _quadrature, "n", 500),
+    ("`simulate_errors` by Gibbs", _gibbs, "replications", 100),
+    ("`simulate_errors` by Gibbs", _gibbs, "n", 500),
+    ("HMM scores of 1,500 sequences", partial(_sequences, count=1500), "length", 200),
+    ("HMM score of one sequence", partial(_sequences, count=1), "length", 10_000),
+]
+
+
+def run() -> list[Growth]:
+    rows = []
+    for work, function, name, size in CASES:
+        small, large = (partial(function, **{name: s}) for s in (size, FACTOR * size))
+        memory = peak_mebibytes(small), peak_mebibytes(large)
+        first, second = race(small, large, repeats=2)
+        times = first.seconds, second.seconds
+        rows.append(Growth(f"{work}: {name}", size, times, memory))
+    return rows

@@ -1,0 +1,74 @@
+"""The results as Markdown."""
+
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.growth import BOUNDED, FACTOR, LINEAR, Growth
+from benchmarks.measure import Row, duration, rounded
+
+PACKAGES = [
+    "numpy",
+    "scipy",
+    "numpyro",
+    "jax",
+    "statsmodels",
+    "arviz",
+    "scikit-image",
+    "hmmlearn",
+]
+
+
+def setting() -> str:
+    """The hardware and the versions."""
+    cpu_info = Path("/proc/cpuinfo")
+    text = cpu_info.read_text() if cpu_info.exists() else ""
+    named = re.search(r"model name\s*: (.+)", text)
+    processor = named[1] if named else platform.processor()
+    versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
+    return (
+        f"CPU time on one thread of {processor} ({platform.machine()}, "
+        f"{platform.system()}), the best of interleaved repeats. "
+        f"Python {platform.python_version()}, {versions}. "
+        "Samplers are charged for their warm-up, and NumPyro not for compiling."
+    )
+
+
+def comparisons(rows: list[Row]) -> str:
+    def cells(row: Row) -> list[str]:
+        verdict = ""
+        if row.target is not None:
+            met = row.ratio >= row.target and row.within_memory
+            verdict = f"{row.target:,g}×: {'met' if met else '**missed**'}"
+        ratio = f"{rounded(row.ratio)}×"
+        return [row.work, row.peer, row.ours, row.theirs, ratio, verdict, row.agreement]
+
+    head = ["work", "peer", "fkslt", "the peer", "ratio", "target", "agreement"]
+    table = [head, *map(cells, rows)]
+    if all(row.target is None for row in rows):
+        table = [line[:5] + line[6:] for line in table]
+    return _markdown(table)
+
+
+def growth(rows: list[Growth]) -> str:
+    def cells(row: Growth) -> list[str]:
+        (before, after), (small, large) = row.seconds, row.mebibytes
+        time = "linear or better" if after <= LINEAR * before else "**superlinear**"
+        memory = "bounded" if large <= BOUNDED * small else "**grows**"
+        return [
+            f"{row.work} {row.size:,} → {FACTOR * row.size:,}",
+            f"{duration(before)} → {duration(after)}",
+            f"{after / before:.1f}×, {time}",
+            f"{rounded(small)} → {rounded(large)}",
+            f"{large / small:.1f}×, {memory}",
+        ]
+
+    head = ["work", "time", "its growth", "peak MiB", "its growth"]
+    return _markdown([head, *map(cells, rows)])
+
+
+def _markdown(table: list[list[str]]) -> str:
+    head, *body = table
+    lines = [head, ["---"] * len(head), *body]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

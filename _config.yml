@@ -53,6 +53,7 @@ sphinx:
     napoleon_use_param: false
     napoleon_use_rtype: false
     napoleon_custom_sections: [[Attributes, params_style]]
+    proof_title_format: " · %t"
     bibtex_reference_style: author_year
     latex_use_xindy: false
     latex_domain_indices: false

@@ -21,11 +21,11 @@ Tsuda, Akaho, Kawanabe and Müller:
     chapter: ch-consistency
     status: defined
   Lemma 2:
-    says: With log loss the two-step estimator is consistent, by (3.5)–(3.8).
+    says: With log loss the two-step estimator is consistent, by (3.5)–(3.8). We assume an interior truth and a consistent first step.
     chapter: ch-consistency
     status: proved
   Lemma 3:
-    says: With squared loss it is consistent too, by (3.9)–(3.11).
+    says: With squared loss it is consistent too, by (3.9)–(3.11), if the model is realizable.
     chapter: ch-consistency
     status: proved
   Other losses:
@@ -65,25 +65,25 @@ Tsuda, Akaho, Kawanabe and Müller:
     chapter: ch-two-step-risk
     status: defined
   Theorem 2:
-    says: The risk (4.15) of the two-step estimator (4.12)–(4.13), which is also (A.1) of Appendix A.
+    says: The risk (4.15) of the two-step estimator (4.12)–(4.13), which is also (A.1) of Appendix A. We read it as the mean of the limit law, for an interior truth.
     chapter: ch-two-step-risk
-    status: proved
+    status: proved, given (4.9),
   Appendix A remark:
-    says: A labeled point holds at least as much effective information as an unlabeled one.
+    says: A labeled point holds at least as much effective information as an unlabeled one (the preprint says strictly more).
     chapter: ch-two-step-risk
     status: proved
   Appendix A (A.2):
-    says: The risk when the second step uses another loss.
+    says: The risk when the second step uses another loss, provided that it aims at $g^*$.
     chapter: ch-two-step-risk
-    status: proved
+    status: proved, given (4.9),
   Theorem 3:
-    says: The asymptotic Cramér–Rao bound (4.16).
+    says: The asymptotic Cramér–Rao bound (4.16), for regular estimators.
     chapter: ch-cramer-rao
     status: sketched
   Theorem 4:
-    says: The lower bound (4.17) on the risk, through (4.18).
+    says: The lower bound (4.17) on the risk, through (4.18), for regular estimators.
     chapter: ch-cramer-rao
-    status: proved
+    status: proved, given Theorem 3,
   Lemma 4:
     says: The bound (4.19) and the two-step risk (4.20) differ only at order $r^{-2}$.
     chapter: ch-unlabeled-data

@@ -73,10 +73,16 @@ def index(folder: Path) -> str:
 def _entry(about: dict[str, str], own: list[Check]) -> str:
     """What a result says, where it stands, and its first few checks."""
     home = about["chapter"]
-    # Those from its own chapter come first, and those with numbers before the others.
-    shown = sorted(own, key=lambda c: (c.chapter != home, not c.predicted))[:3]
+
+    def interest(check: Check) -> tuple[bool, bool, bool]:
+        """Simulations first, then other numbers; its own chapter's before the rest."""
+        wordy = not check.predicted or check.predicted.endswith("values")
+        return not float(check.false_alarm), wordy, check.chapter != home
+
+    shown = sorted(own, key=interest)[:4]
     others = [c for c in dict.fromkeys(c.chapter for c in own) if c != home]
-    text = f"{about['says']} **{about['status'].capitalize()}** in {{ref}}`{home}`"
+    status = about["status"][0].upper() + about["status"][1:]
+    text = f"{about['says']} **{status}** in {{ref}}`{home}`"
     if others:
         text += "; also checked in " + ", ".join(f"{{ref}}`{c}`" for c in others)
     rows = [

@@ -16,7 +16,7 @@ from nbformat import NotebookNode
 
 from fkslt.claims import RECORD
 from tools import markup, plain
-from tools.notebooks import CHAPTERS, chapters, read
+from tools.notebooks import CHAPTERS, chapters, read, records
 
 TEMPLATE = Path(__file__).with_name("slides.html")
 MATHJAX = "sphinx-mathjax-offline/static/mathjax/tex-svg-full.js"
@@ -42,7 +42,7 @@ def _slide(title: str, body: str, kind: str = "") -> str:
 
 
 def _chapter(notebook: NotebookNode) -> Iterator[str]:
-    section = ""
+    section, checked = "", {""}
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             if heading := re.search(r"^(#+) (.*)\n*((?s:.*))", cell.source, re.M):
@@ -67,12 +67,11 @@ def _chapter(notebook: NotebookNode) -> Iterator[str]:
             )
             yield _slide(section, picture + _html(plain.caption(about)), "figure")
         else:
-            cards = [
-                output.data["text/html"]
-                for output in cell.outputs
-                if output.get("metadata", {}).get(RECORD, {}).get("result")
-            ]
-            if cards:
+            results = {record["result"] for record in records(cell)}
+            if results - checked:  # the first evidence for each result is enough
+                checked |= results
+                outputs = [o for o in cell.outputs if RECORD in o.get("metadata", {})]
+                cards = [output.data["text/html"] for output in outputs]
                 yield _slide(section, "".join(cards[:CHECKS_PER_SLIDE]))
 
 

@@ -38,9 +38,9 @@ def test_page(name, address, visit):
         assert_slider_moves(slider)
     assert_solutions_unfold(article)
     page.add_style_tag(content="* { transition: none !important }")
-    for theme in ("light", "dark"):
-        page.evaluate(f"document.documentElement.dataset.theme = '{theme}'")
-        assert serious_violations(page) == []
+    assert serious_violations(page) == []
+    page.evaluate("document.documentElement.dataset.theme = 'dark'")
+    assert serious_violations(page, runOnly=["color-contrast"]) == []
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
@@ -77,8 +77,8 @@ def assert_solutions_unfold(article):
         expect(body).to_be_visible()
 
 
-def serious_violations(page):
-    options = {"resultTypes": ["violations"], "preload": False}
+def serious_violations(page, **options):
+    options |= {"resultTypes": ["violations"], "preload": False}
     found = Axe().run(page, context=CONTENT, options=options).response["violations"]
     return [
         (violation["id"], node["html"][:150], node["failureSummary"])

@@ -26,7 +26,8 @@ class BatchFit:
     b : (batch,) ndarray
         The intercepts.
     converged : (batch,) ndarray of bool
-        Where this is false, as for separable labels, the row is not an estimate.
+        Where this is false the row is not an estimate. If separable labels sent w
+        off to infinity, w and b are NaN too.
     """
 
     theta: np.ndarray
@@ -104,5 +105,8 @@ def fit_two_step_batch(
             limits = with_constant(extreme_scores(model, points, theta))
             limits = np.concatenate([limits, -limits], axis=-1)
         gamma, second = minimise(chosen, design, limits=limits)
+        stuck = np.flatnonzero(~second)
+        runaway = np.abs(gamma[stuck, None] @ design[stuck]).max(axis=(1, 2)) > 1e6
+        gamma[stuck[runaway]] = np.nan
         parts.append((theta, gamma[:, :-1], gamma[:, -1], first & second))
     return BatchFit(*(np.concatenate(part) for part in zip(*parts)))

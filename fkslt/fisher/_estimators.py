@@ -1,6 +1,7 @@
 """The two steps as scikit-learn estimators. Only this file imports scikit-learn."""
 
 import copy
+import dataclasses
 import warnings
 from typing import Any, Self
 
@@ -21,7 +22,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fkslt.fisher._gaussian import GaussianMixture
 from fkslt.fisher._hidden_markov import HiddenMarkov
-from fkslt.fisher._inputs import as_points, as_signs, check_non_negative, pool
+from fkslt.fisher._inputs import (
+    as_points,
+    as_signs,
+    check_non_negative,
+    pool,
+    refuse_missing,
+)
 from fkslt.fisher._losses import get_loss
 from fkslt.fisher._marginal import maximise
 from fkslt.fisher._model import scores
@@ -57,10 +64,19 @@ class _FirstStep(BaseEstimator):
     def set_params(self, **params: Any) -> Self:
         """Set parameters, except those inside a mixture that is already fitted."""
         inner = [name for name in params if name.startswith("model__")]
-        if inner and _is_fitted_mixture(params.get("model", self.model)):
+        model = params.get("model", self.model)
+        if inner and _is_fitted_mixture(model):
             raise ValueError(
                 f"the mixture is already fitted, so {inner[0]} would have no effect; "
                 "pass an unfitted one to tune it"
+            )
+        if inner and dataclasses.is_dataclass(type(model)):
+            fields = {name.removeprefix("model__"): params.pop(name) for name in inner}
+            params["model"] = dataclasses.replace(model, **fields)
+        elif inner and not hasattr(model, "set_params"):
+            raise ValueError(
+                f"{model!r} has no set_params, so {inner[0]} cannot be set; search "
+                "over whole models instead, as in {'model': [first, second]}"
             )
         return super().set_params(**params)
 
@@ -71,6 +87,8 @@ class _FirstStep(BaseEstimator):
                 self.__dict__.pop(learnt, None)
             self._table = not isinstance(self.model, HiddenMarkov) and _is_table(X)
         if self._table and _is_table(X):
+            if np.ma.is_masked(X):
+                refuse_missing(X, "X")
             return validate_data(self, X, reset=reset, dtype=float, allow_nd=True)
         return as_points(X, "X")
 
@@ -116,11 +134,15 @@ class _FirstStep(BaseEstimator):
             rng = np.random.default_rng(check_random_state(rng).randint(2**31 - 1))
         if model is None:
             model = mixture.GaussianMixture(2, covariance_type="diag")
+            if _is_table(points):
+                model.reg_covar *= min(1, _least_variance(points))
         if isinstance(model, FrozenEstimator):
             model = model.estimator
         if isinstance(model, mixture.GaussianMixture):
             if not _is_fitted_mixture(model):
                 model = _fit_mixture(clone(model), points, rng)
+            elif self.preprocessor is None:
+                _require_same_columns(model, self)
             return *GaussianMixture.from_sklearn(model), bool(model.converged_)
         if not hasattr(model, "log_density"):
             raise ValueError(
@@ -166,6 +188,7 @@ class FisherScores(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FirstStep
         Such as ``StandardScaler()``. It is fitted to ``X`` and ``unlabeled`` together
         and applied to both. Put it here and not earlier in a ``Pipeline``, whose steps
         never see ``unlabeled``; ``fit`` warns if the two look differently scaled.
+        It receives finite arrays, with columns by position.
     blocks : str, or list of str or of int, optional
         The scores to keep: names from the model's ``blocks()``, such as
         ``"weights"``, or positions in :math:`\theta`. By default, all.
@@ -279,6 +302,7 @@ class FisherKernelClassifier(ClassifierMixin, _FirstStep):
         """Fit theta to ``X`` and the unlabeled points, then w and b to the labels."""
         self._log_odds = get_loss(self.loss, self.constrained).log_odds
         check_non_negative(self.ridge, "ridge")
+        refuse_missing(y, "y")
         x, labels = self._read(X, reset=True), column_or_1d(y, warn=True)
         try:
             signs, self.classes_ = as_signs(labels, len(x))
@@ -327,6 +351,21 @@ def _is_fitted_mixture(model: Any) -> bool:
     return isinstance(model, BaseEstimator) and hasattr(model, "converged_")
 
 
+def _require_same_columns(fitted: Any, estimator: Any) -> None:
+    names = [list(getattr(e, "feature_names_in_", [])) for e in (fitted, estimator)]
+    if all(names) and names[0] != names[1]:
+        raise ValueError(
+            f"the mixture was fitted to the columns {names[0]}, but X has {names[1]}; "
+            "give the same columns in the same order"
+        )
+
+
+def _least_variance(points: Any) -> float:
+    """Of the columns that vary."""
+    variances = np.var(np.asarray(points), axis=0)
+    return float(np.min(variances, where=variances > 0, initial=np.inf))
+
+
 def _fit_mixture(model: Any, points: Any, rng: np.random.Generator) -> Any:
     """Fit a scikit-learn mixture about the mean, since an offset ruins its sums."""
     if not _is_table(points):
@@ -335,6 +374,12 @@ def _fit_mixture(model: Any, points: Any, rng: np.random.Generator) -> Any:
             "such as HiddenMarkov"
         )
     points = np.asarray(points)
+    if model.reg_covar > 0.01 * _least_variance(points):
+        warnings.warn(
+            "the mixture's reg_covar swamps the variance of a column. Lower it, or "
+            "pass preprocessor=StandardScaler().",
+            stacklevel=5,
+        )
     centre = points.mean(axis=0) if model.means_init is None else 0
     if model.random_state is None:
         model.set_params(random_state=int(rng.integers(2**31)))

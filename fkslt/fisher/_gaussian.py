@@ -57,6 +57,8 @@ class GaussianMixture:
     starts: int = 3
     tolerance: float = 1e-12
 
+    _discrete = False
+
     def __post_init__(self) -> None:
         check_counts(
             components=self.components, dimension=self.dimension, starts=self.starts

@@ -1,8 +1,20 @@
 """Checks on what users pass in."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
+
+
+def refuse_missing(values: Any, name: str) -> None:
+    """Catch the gaps that ``np.asarray`` would turn into data, such as "nan"."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries; remove those observations")
+    untyped = getattr(values, "dtype", None) == np.dtype(object)
+    for row, item in enumerate(values if untyped or type(values) is list else ()):
+        infinite = isinstance(item, float) and not np.isfinite(item)
+        if item is None or infinite or type(item).__name__ == "NAType":
+            raise ValueError(f"{name} contains NaN or infinity, first in row {row}")
 
 
 def as_points(x: Any, name: str = "x") -> Any:
@@ -11,6 +23,7 @@ def as_points(x: Any, name: str = "x") -> Any:
         raise ValueError(f"{name} must be a collection of observations, not just one")
     if len(x) == 0:
         raise ValueError(f"{name} is empty")
+    refuse_missing(x, name)
     try:
         array = np.asarray(x)
     except ValueError:  # sequences of unequal length
@@ -31,7 +44,7 @@ def as_points(x: Any, name: str = "x") -> Any:
 
 def pool(x: Any, unlabeled: Any) -> Any:
     """The labeled points followed by the unlabeled ones, if there are any."""
-    if unlabeled is None or len(unlabeled) == 0:
+    if unlabeled is None or (hasattr(unlabeled, "__len__") and len(unlabeled) == 0):
         return x
     unlabeled = as_points(unlabeled, "unlabeled")
     if isinstance(x, np.ndarray) and isinstance(unlabeled, np.ndarray):
@@ -47,6 +60,7 @@ def pool(x: Any, unlabeled: Any) -> Any:
 
 def as_signs(y: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
     """Labels as ±1, and the two classes; the one that sorts last is +1."""
+    refuse_missing(y, "y")
     labels = np.asarray(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
@@ -62,6 +76,8 @@ def as_signs(y: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
         )
     if missing:
         raise ValueError("y contains NaN or infinity; pass such points as unlabeled=")
+    if labels.dtype.kind == "O" and len({isinstance(v, str) for v in labels}) > 1:
+        raise ValueError("y mixes strings and numbers; give labels of one kind")
     classes = np.unique(labels)
     if len(classes) != 2:
         found = "one class" if len(classes) == 1 else f"{len(classes)} classes"
@@ -73,5 +89,5 @@ def as_signs(y: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def check_non_negative(value: float, name: str) -> None:
-    if not 0 <= value < np.inf:
+    if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
         raise ValueError(f"{name} must be finite and at least 0, not {value}")

@@ -51,6 +51,10 @@ def maximise(
         paired = isinstance(found, tuple) and isinstance(found[-1], bool | np.bool_)
         theta, converged = found if paired else (found, True)
         return np.atleast_1d(np.asarray(theta, dtype=float)), bool(converged)
+    if not (hasattr(model, "initial") and hasattr(model, "log_density")):
+        raise ValueError(
+            "a marginal model needs log_density and initial: see fisher.MarginalModel"
+        )
     start = np.atleast_1d(np.asarray(model.initial(x, rng), dtype=float))
     counts: np.ndarray = np.ones(len(x))
     if isinstance(x, np.ndarray) and x.ndim == 1:
@@ -108,6 +112,11 @@ def climb(
             step /= 2
         else:
             break
+        while values[0] < 1e-7:  # the curvature was too slight to set the length
+            further = height(theta + 2 * step)
+            if not further > higher + 1e-12 * abs(higher):
+                break
+            step, higher = 2 * step, further
         if np.array_equal(theta + step, theta):
             break
         theta, level = theta + step, higher

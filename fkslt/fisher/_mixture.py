@@ -43,6 +43,7 @@ class FixedMixture:
             raise ValueError(f"a mixture needs at least two components, not {k}")
         self._laws = [Law([law], [1]) for law in self.components]
         self._even = Law(self.components, [1 / k] * k)
+        self._discrete = self._even.discrete
 
     def __repr__(self) -> str:
         return f"FixedMixture({len(self.components)} components)"

@@ -155,7 +155,8 @@ def step_length(
     step, shrunk = 2.0**-10, False
     if not alive.any():
         return step
-    scale = 1 + base[alive].max() - base[alive]
+    top = base[alive].max()  # far from the data it is huge, and so is its round-off
+    scale = 1 + top - base[alive] + 1e-3 * abs(top)
     for _ in range(20):
         moved = [log_density(model, x, theta + t * unit) for t in (2 * step, -2 * step)]
         change = np.max(np.abs(np.array(moved)[:, alive] - base[alive]) / scale)

@@ -14,7 +14,7 @@ from fkslt.fisher._model import (
 )
 from fkslt.fisher._newton import inverse_root
 from fkslt.fisher._range import batch_scores, extreme_scores
-from fkslt.fisher._truth import Truth
+from fkslt.fisher._truth import Truth, check_pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,17 @@ class Realizability:
     on_boundary: bool
     rank: int
 
+    def __repr__(self) -> str:
+        shown = (
+            f"{name}={value if isinstance(value, int) else _rounded(value)}"
+            for name, value in vars(self).items()
+        )
+        return f"Realizability({', '.join(shown)})"
+
+
+def _rounded(value: np.ndarray | float) -> str:
+    return np.array2string(np.round(value, 10) + 0.0, precision=6, separator=", ")
+
 
 def realizability(model: MarginalModel, truth: Truth) -> Realizability:
     r"""Whether the Fisher-kernel model contains the truth: Theorem 1.
@@ -74,8 +85,7 @@ def realizability(model: MarginalModel, truth: Truth) -> Realizability:
     >>> found.realizable, found.w.round(6), round(found.b, 6), found.on_boundary
     (True, array([0.42]), -0.4, True)
     """
-    if not isinstance(truth, Truth):
-        raise ValueError("truth must be a fisher.Truth: two scipy laws on the line")
+    check_pair(model, truth)
     theta = _nearest_parameter(model, truth)
     x, weights = _rule(model, truth, theta)
     s, target = raw_scores(model, x, theta), truth.discriminant(x)

@@ -15,7 +15,7 @@ from fkslt.fisher._inputs import check_non_negative
 from fkslt.fisher._losses import LOSSES, get_loss
 from fkslt.fisher._model import MarginalModel, log_density
 from fkslt.fisher._range import SLACK, batch_scores, extreme_scores
-from fkslt.fisher._truth import Truth
+from fkslt.fisher._truth import Truth, check_pair
 from fkslt.montecarlo import Estimate, replicate
 
 
@@ -106,8 +106,9 @@ def simulate_risk(
     check_non_negative(r, "r")
     if not isinstance(n, Integral) or n < 1:
         raise ValueError(f"n must be a whole number of at least 1, not {n}")
-    if not isinstance(truth, Truth):
-        raise ValueError("truth must be a fisher.Truth: two scipy laws on the line")
+    if not isinstance(replications, Integral) or replications < 2:
+        raise ValueError(f"replications must be at least 2, not {replications}")
+    check_pair(model, truth)
     nodes, weights = truth.quadrature(
         lambda x: np.column_stack([truth.discriminant(x), truth.log_density(x) ** 2])
     )
@@ -124,6 +125,11 @@ def simulate_risk(
     batch = int(np.clip(2**18 // (n * (1 + r)), 1, 256))
     runs = replicate(experiment, replications, batch=batch, rng=rng, executor=executor)
 
+    if (runs["risk"] < -1e-6).any():
+        raise ValueError(
+            "a risk came out negative, so the model's density has mass above 1 on the "
+            "truth's sample space; normalise log_density"
+        )
     invalid, unconverged = ~np.isfinite(runs["risk"]), ~runs["converged"].astype(bool)
     valid = ~(invalid | unconverged)
     risks = np.where(valid, n * runs["risk"], np.nan)

@@ -21,7 +21,8 @@ class Truth:
     ----------
     positive, negative : scipy.stats law
         The class laws, both continuous or both discrete, in either of SciPy's
-        interfaces.
+        interfaces. Integrals refuse a discrete law whose tail is as heavy as
+        ``zipf(2)``, and may refuse a density with a pole away from zero. Truncate it.
     alpha : float
         :math:`\alpha = P(y = +1)`, strictly between 0 and 1.
 
@@ -119,3 +120,15 @@ class Truth:
             return np.tensordot(weights, term(x), axes=1)
 
         return (self.alpha * given(1) + (1 - self.alpha) * given(-1))[()]
+
+
+def check_pair(model: Any, truth: Truth) -> None:
+    """Refuse a truth that is not one, or that would set masses against densities."""
+    if not isinstance(truth, Truth):
+        raise ValueError("truth must be a fisher.Truth: two scipy laws on the line")
+    discrete = truth._marginal.discrete
+    if getattr(model, "_discrete", discrete) != discrete:
+        raise ValueError(
+            "one of the model and the truth is discrete and the other continuous, so "
+            "no divergence joins them; give both the same kind of law"
+        )

@@ -87,14 +87,16 @@ class TwoStepFit:
         computed on first use, from one derivative of the scores for each parameter.
         """
         points, y, basis, ridge, on_constraint = self._problem
-        if on_constraint:
+        n, d = len(y), len(self.theta)
+        s = raw_scores(self.model, points, self.theta)
+        # On the edge of its space, theta leaves the scores with a mean far from zero.
+        on_edge = np.abs(s.mean(axis=0)) > _spread(s) / (2 * np.sqrt(len(s)))
+        if on_constraint or on_edge.any():
             warnings.warn(
-                "the fit lies on its constraint, where the estimator is not Gaussian "
+                "the fit lies on a constraint, where the estimator is not Gaussian "
                 "and the sandwich does not describe it",
                 stacklevel=3,
             )
-        n, d = len(y), len(self.theta)
-        s = raw_scores(self.model, points, self.theta)
         features = with_constant(s[:n].T)
         margin = y * (s[:n] @ self.w + self.b)
         slope, curvature = LOSSES[self.loss].derivatives(margin)

@@ -1,5 +1,6 @@
 """Read a table of log-likelihoods, from any container, and average over its draws."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Mapping
@@ -39,6 +40,9 @@ def read(source: Any, variable: str | None) -> Table:
     if isinstance(source, np.ma.MaskedArray) and np.ma.is_masked(source):
         raise ValueError("Some log-likelihoods are masked: drop those observations.")
     values, labels = np.asarray(source), {}
+    if values.dtype == object and values.ndim:  # such as pandas' nullable floats
+        with contextlib.suppress(TypeError, ValueError):
+            values = values.astype(float)
     if values.dtype.kind not in "iuf":
         raise ValueError(f"Log-likelihoods must be real, not {values.dtype}. {SHAPE}")
     shape, leading = values.shape, values.ndim - 1

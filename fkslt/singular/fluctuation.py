@@ -256,7 +256,8 @@ def singular_fluctuation(
         The inverse temperature, on which :math:`\nu` depends.
     rtol : float
         The largest acceptable ``se / value``, at least 1e-4. A ``RuntimeWarning``
-        says so if it cannot be reached.
+        says so if it cannot be reached, as happens when the field lives on a sphere of
+        more than about seven dimensions or a shift is far from zero.
     rng : Generator, int or None
         The source of randomness.
 

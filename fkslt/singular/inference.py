@@ -14,6 +14,7 @@ from .protocol import Array, BayesianModel, Counts
 from .tempering import sample_by_tempering
 
 METHODS = ("quadrature", "special", "tempering")
+INFLUENTIAL = 5  # the variance of a log weight beyond which reweighting breaks down
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,8 +34,9 @@ class Posterior:
         :math:`V_n = \sum_i \operatorname{Var}_w[\log q(x_i\mid w)]`.
     leave_one_out
         As :math:`T_n`, but predicting each :math:`x_i` from the other observations,
-        by reweighting with :math:`q(x_i\mid w)^{-\beta}`. With draws this is
-        importance sampling, which one very influential observation can upset.
+        by reweighting with :math:`q(x_i\mid w)^{-\beta}`. Both points and draws
+        miss the tails that this lifts when one observation is very influential, and
+        ``posterior`` then warns.
     converged
         Whether the diagnostics below are acceptable.
     free_energy, error
@@ -198,7 +200,8 @@ def posterior(
         points, weights, error = grid.points, grid.weights[0], float(grid.error[0])
         converged = error <= quadrature.TOLERANCE
         report = {"free_energy": -float(grid.log_normaliser[0]), "error": error}
-        advice = "Either bounds cut it off or it is too narrow: try method='tempering'."
+        other = "special" if hasattr(model, "sample_posterior") else "tempering"
+        advice = f"Either bounds cut it off or it is too narrow: try method={other!r}."
     else:
         chains, draws = run_length(method, chains, draws, (4, 1000), (16, 250))
         generator = np.random.default_rng(rng)
@@ -224,7 +227,26 @@ def posterior(
     if not converged:
         message = f"The posterior has not converged ({fit._diagnostics()}). {advice}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
+    else:
+        _warn_if_influential(fit, data)
     return fit
+
+
+def _warn_if_influential(fit: Posterior, data: Counts) -> None:
+    if fit.beta**2 * fit.functional_variance < INFLUENTIAL:
+        return  # the sum bounds every term
+    seen = np.flatnonzero(data.counts)
+    terms = predictive.pointwise(
+        fit.model, data.values[seen], fit.points, fit.weights[None], fit.beta
+    ).variance[0]
+    if fit.beta**2 * terms.max() > INFLUENTIAL:
+        warnings.warn(
+            f"The log-likelihood of observation {seen[terms.argmax()]} has posterior "
+            f"variance {terms.max():.2g}, so leave_one_out is unreliable. Refit "
+            "without it and use log_predictive.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
 
 
 def run_length(

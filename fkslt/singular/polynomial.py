@@ -74,7 +74,8 @@ def polynomial(value: Any, ring: Any, name: str, limit: int = MAX_DEGREE) -> Any
         else:
             raise ValueError(
                 f"{name} must be a polynomial in {ring.symbols} with rational "
-                f"coefficients, but it holds {e}. Write 0.5 as sympy.Rational(1, 2)"
+                f"coefficients, but it holds {e}"
+                + (". Write 0.5 as sympy.Rational(1, 2)" if e.is_Float else "")
             )
         terms = min(terms, comb(degree + len(e.free_symbols), len(e.free_symbols)))
         if degree > limit or terms > MAX_TERMS:

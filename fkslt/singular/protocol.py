@@ -129,6 +129,8 @@ class Counts:
 
 
 def _observations(data: ArrayLike) -> Array:
+    if np.ma.is_masked(data):
+        raise ValueError("the data have masked entries: remove those observations")
     values = np.asarray(data)
     if values.ndim == 0 or values.size == 0:
         raise ValueError("the data are empty: give one observation in each row")

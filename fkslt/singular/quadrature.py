@@ -96,6 +96,11 @@ def integrate(model: Any, values: Array, counts: Array, beta: float) -> Grid:
         halves += _assess(log_density, halves[0], halves[1], len(counts))
         cells = [np.vstack([old[~split], new]) for old, new in zip(cells, halves)]
 
+    if np.abs(log_z).max() > 1e13:
+        raise ValueError(
+            "the log-likelihood is so large that round-off hides the posterior: the "
+            "data lie far outside the model's reach, so centre and scale them"
+        )
     heavy = (log_mass - log_z).max(axis=1) > np.log(NEGLIGIBLE)
     points = (low[heavy, None] + width[heavy, None] * nodes).reshape(-1, d)
     weights = np.exp(log_density(points) - log_z[:, None])

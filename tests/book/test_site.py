@@ -79,7 +79,9 @@ def assert_solutions_unfold(article):
 
 def serious_violations(page, **options):
     options |= {"resultTypes": ["violations"], "preload": False}
-    found = Axe().run(page, context=CONTENT, options=options).response["violations"]
+    # Thousands of glyphs and syntax tokens would take most of the time.
+    context = {"include": [CONTENT], "exclude": ["mjx-math", ".highlight span"]}
+    found = Axe().run(page, context=context, options=options).response["violations"]
     return [
         (violation["id"], node["html"][:150], node["failureSummary"])
         for violation in found

@@ -47,8 +47,9 @@ def _potential(z: Any, x: Any) -> Any:
 
 
 def _peer_draws(seed: int, x: Any) -> Any:
-    # At the default acceptance of 0.8, chains miss the narrow arms and are biased.
-    run = nuts.chain(_potential, 2, DRAWS, target_accept_prob=0.9, **nuts.TUNED)
+    # Short trajectories are the most efficient here. At the default acceptance of 0.8,
+    # some chains stray from the right mean by more than their effective sizes allow.
+    run = nuts.chain(_potential, 2, DRAWS, target_accept_prob=0.9, max_tree_depth=3)
     return _constrain(run(seed, x))
 
 

@@ -20,8 +20,6 @@ with warnings.catch_warnings():
     import arviz
 
 WARM_UP = 200
-# On both models, short trajectories give the most effective draws a second.
-TUNED = {"max_tree_depth": 3}
 
 
 def chain(

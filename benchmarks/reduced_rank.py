@@ -43,7 +43,10 @@ def run() -> list[Row]:
         found = [MODEL.total_log_likelihood(x, w) for x, w in zip(datasets, chains)]
         return Timed(side.seconds, found)
 
-    gibbs, tuned, plain = map(traces, race(ours, peer(20, **nuts.TUNED), peer(3)))
+    # Short trajectories suit the log-likelihood. Any shorter, and the chains stray
+    # from the right mean by more than their effective sizes allow.
+    sides = race(ours, peer(10, max_tree_depth=5), peer(3))
+    gibbs, tuned, plain = map(traces, sides)
     return [
         nuts.compare_samplers(
             "200 reduced-rank posteriors: effective draws", gibbs, tuned, 1000

@@ -17,12 +17,12 @@ from .protocol import Array, require_integer, require_methods
 class Chart:
     r"""A map :math:`w=\rho(u)` of the cube :math:`[0,1]^d` that gives normal crossings.
 
-    .. math:: K(\rho(u)) = u^{2k}\,b(u), \qquad
-              \varphi(\rho(u))\,|\det\rho'(u)| = u^h\,\phi(u),
+    .. math:: K(\rho(u)) = u^{2k}\,\chi(u), \qquad
+              \varphi(\rho(u))\,|\det\rho'(u)| = u^h\,\psi(u),
 
-    with :math:`b` and :math:`\phi` positive (Watanabe, section 2, where :math:`b=1`).
+    with :math:`\chi,\psi>0` (Watanabe, section 2, where :math:`\chi=1`).
     A chart is one orthant, so that :math:`u^k\ge0`: both signs of a coordinate take
-    two charts. The factor :math:`b` is not needed, since the model determines it.
+    two charts. The factor :math:`\chi` is not needed, since the model determines it.
 
     A model's ``charts()`` returns charts whose images do not overlap and together
     cover a neighbourhood of :math:`K=0`. That is taken on trust, and is all that
@@ -36,7 +36,7 @@ class Chart:
     rho : callable
         The map :math:`\rho`, from shape (points, d) to shape (points, parameters).
     density : callable or float
-        The factor :math:`\phi`, from shape (points, d) to shape (points,), or its
+        The factor :math:`\psi`, from shape (points, d) to shape (points,), or its
         value if it is constant. A factor common to all charts may be left out.
 
     Examples

@@ -161,10 +161,10 @@ class _LogSlope(MonomialRegression):
 
 @dataclass(frozen=True)
 class ContaminatedNormal(_UniformPrior):
-    r"""The mixture :math:`(1-a)\,N(0,1) + a\,N(b,1)`, with :math:`w = (a, b)`.
+    r"""The mixture :math:`(1-\pi)N(0,1) + \pi N(b,1)`, with :math:`w = (\pi, b)`.
 
-    The truth is :math:`N(0,1)`, which the model matches wherever :math:`ab = 0`.
-    The prior is uniform, with :math:`a` in :math:`[0,1]`.
+    The truth is :math:`N(0,1)`, which the model matches wherever :math:`\pi b = 0`.
+    The prior is uniform, with :math:`\pi` in :math:`[0,1]`.
 
     Parameters
     ----------

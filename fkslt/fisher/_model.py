@@ -34,7 +34,7 @@ class MarginalModel(Protocol):
     --------
     >>> class UnitGaussian:
     ...     def log_density(self, x, theta):
-    ...         return -((x - theta[..., 0]) ** 2 + np.log(2 * np.pi)) / 2
+    ...         return -((x - theta[0]) ** 2 + np.log(2 * np.pi)) / 2
     ...     def initial(self, x, rng):
     ...         return np.array([np.median(x)])
     >>> scores(UnitGaussian(), [3.0], [1.0]).round(6)

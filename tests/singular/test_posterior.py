@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import signal, special, stats
 
 from fkslt import singular
-from fkslt.singular import quadrature
-from fkslt.singular.diagnostics import mixing
+from fkslt.singular import _quadrature
+from fkslt.singular._diagnostics import mixing
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -96,7 +96,7 @@ def test_a_likelihood_with_a_jump(uniform_up_to, rng):
 
 
 def test_quadrature_warns_when_out_of_nodes(monkeypatch, rng):
-    monkeypatch.setattr(quadrature, "MAX_NODES", 64 * 64)
+    monkeypatch.setattr(_quadrature, "MAX_NODES", 64 * 64)
     with pytest.warns(RuntimeWarning, match="not converged"):
         data = singular.Counts([[1.0, 0.0]], [10**12])
         assert not singular.posterior(

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from fkslt import singular
-from fkslt.singular import draws
+from fkslt.singular import _draws
 
 pytestmark = pytest.mark.filterwarnings("error")
 EIGHT = Path(__file__).parents[1] / "data" / "centered_eight.npy"
@@ -56,7 +56,7 @@ def test_agrees_with_the_posterior_at_any_temperature(beta):
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 @pytest.mark.parametrize("tile", [16, 100, 2**16])
 def test_layout_and_tiling_change_nothing(order, tile, monkeypatch):
-    monkeypatch.setattr(draws, "TILE", tile)
+    monkeypatch.setattr(_draws, "TILE", tile)
     table = noise(3, 74, 23).transpose(order).copy().transpose(np.argsort(order))
     table = table[:, ::2, ::-1]
     before = table.copy()

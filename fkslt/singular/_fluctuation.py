@@ -11,10 +11,9 @@ from scipy.special import logsumexp
 from scipy.stats import qmc
 
 from fkslt.montecarlo import Estimate
-
-from .charts import Chart, charts_of, field_rule, ratios
-from .coefficient import leading_charts
-from .protocol import Array, log_likelihood, require_beta
+from fkslt.singular._charts import Chart, charts_of, field_rule, ratios
+from fkslt.singular._coefficient import leading_charts
+from fkslt.singular._protocol import Array, log_likelihood, require_beta
 
 _MAX_VALUES = 2**25  # the most values of a(x, u) that a field holds
 _BATCH_VALUES = 2**18  # the most values of ξ(u) that are integrated at once

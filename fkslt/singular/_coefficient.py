@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from .charts import Chart, charts_of, ratios
-from .models import ReducedRank
+from fkslt.singular._charts import Chart, charts_of, ratios
+from fkslt.singular._models import ReducedRank
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from . import protocol
-from .protocol import IMPOSSIBLE, Array
+from fkslt.singular import _protocol
+from fkslt.singular._protocol import IMPOSSIBLE, Array
 
 TOLERANCE = 1e-3  # on a cautious estimate: the true error is usually far smaller
 MAX_NODES = 1_000_000
@@ -28,7 +28,7 @@ class Grid(NamedTuple):
 
 def parameter_box(model: Any) -> Array:
     """Return the model's bounds, if quadrature can use them."""
-    protocol.require_methods(model, "quadrature", "bounds")
+    _protocol.require_methods(model, "quadrature", "bounds")
     box = np.atleast_2d(np.asarray(model.bounds, float))
     if box.shape[1:] != (2,) or not np.isfinite(box).all() or (np.diff(box) <= 0).any():
         raise ValueError("bounds must be a finite pair (low, high) for each parameter")
@@ -48,13 +48,13 @@ def integrate(model: Any, values: Array, counts: Array, beta: float) -> Grid:
     """
 
     def log_density(points: Array) -> Array:
-        log_prior = protocol.log_prior(model, points)
+        log_prior = _protocol.log_prior(model, points)
         inside = log_prior > -np.inf
         if inside.all():
-            total = protocol.total_log_likelihood(model, values, counts, points)
+            total = _protocol.total_log_likelihood(model, values, counts, points)
         else:
             total = np.zeros((len(counts), len(points)))
-            total[:, inside] = protocol.total_log_likelihood(
+            total[:, inside] = _protocol.total_log_likelihood(
                 model, values, counts, points[inside]
             )
         return np.maximum(beta * total + log_prior, IMPOSSIBLE)
@@ -140,7 +140,7 @@ def _assess(
     order = round(len(nodes) ** (1 / d))
     strides = order ** np.arange(d)[::-1]
     parts = []
-    for rows in protocol.blocks(len(low), datasets * len(nodes), size=2**18):
+    for rows in _protocol.blocks(len(low), datasets * len(nodes), size=2**18):
         points = low[rows, None] + width[rows, None] * nodes
         logs = log_density(points.reshape(-1, d)).reshape(-1, len(nodes))
         best = logs.argmax(axis=1, keepdims=True)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import predictive, protocol, quadrature
-from .diagnostics import mixing
-from .protocol import Array, BayesianModel, Counts
-from .tempering import sample_by_tempering
+from fkslt.singular import _predictive, _protocol, _quadrature
+from fkslt.singular._diagnostics import mixing
+from fkslt.singular._protocol import Array, BayesianModel, Counts
+from fkslt.singular._tempering import sample_by_tempering
 
 METHODS = ("quadrature", "special", "tempering")
 INFLUENTIAL = 5  # the variance of a log weight beyond which reweighting breaks down
@@ -78,12 +78,12 @@ class Posterior:
 
     def log_predictive(self, data: ArrayLike) -> Array:
         r"""Return :math:`\log\mathbb{E}_w[q(x\mid w)]` at each observation."""
-        values, weights = protocol.as_counts(data).values, self.weights[None]
-        return predictive.log_predictive(self.model, values, self.points, weights)[0]
+        values, weights = _protocol.as_counts(data).values, self.weights[None]
+        return _predictive.log_predictive(self.model, values, self.points, weights)[0]
 
     def _diagnostics(self) -> str:
         if self.error is not None:
-            bound = max(self.error, quadrature.TOLERANCE)
+            bound = max(self.error, _quadrature.TOLERANCE)
             return f"estimated error {'<' if self.converged else '='} {bound:.1g}"
         return f"R-hat = {self.r_hat:.3f}, effective size = {self.effective_size:.0f}"
 
@@ -99,7 +99,7 @@ class Posterior:
 def choose_method(model: Any, method: str | None) -> str:
     """Check the model and the method asked for, or pick the best that applies."""
     required = "log_likelihood", "log_prior", "sample_prior"
-    protocol.require_methods(model, "a posterior", *required)
+    _protocol.require_methods(model, "a posterior", *required)
     method = getattr(model, "method", None) if method is None else method
     if method is None:
         if hasattr(model, "sample_posterior"):
@@ -109,9 +109,9 @@ def choose_method(model: Any, method: str | None) -> str:
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, not {method!r}")
     if method == "quadrature":
-        quadrature.parameter_box(model)
+        _quadrature.parameter_box(model)
     if method == "special":
-        protocol.require_methods(model, "method='special'", "sample_posterior")
+        _protocol.require_methods(model, "method='special'", "sample_posterior")
     return method
 
 
@@ -188,31 +188,33 @@ def posterior(
     Posterior by quadrature, n = 200, β = 1: estimated error < 0.001
     T = 1.3818, V = 0.529, leave-one-out = 1.3845
     """
-    protocol.require_beta(beta)
+    _protocol.require_beta(beta)
     beta, method, data = (
         float(beta),
         choose_method(model, method),
-        protocol.as_counts(data),
+        _protocol.as_counts(data),
     )
     report: dict[str, Any]
     if method == "quadrature":
-        ((_, grid, totals),) = predictive.by_quadrature(model, [data], beta)
+        ((_, grid, totals),) = _predictive.by_quadrature(model, [data], beta)
         points, weights, error = grid.points, grid.weights[0], float(grid.error[0])
-        converged = error <= quadrature.TOLERANCE
+        converged = error <= _quadrature.TOLERANCE
         report = {"free_energy": -float(grid.log_normaliser[0]), "error": error}
         other = "special" if hasattr(model, "sample_posterior") else "tempering"
-        advice = f"Either bounds cut it off or it is too narrow: try method={other!r}."
+        advice = f"Bounds cut it off, or it is too narrow: try method={other!r}."
     else:
         chains, draws = run_length(method, chains, draws, (4, 1000), (16, 250))
         generator = np.random.default_rng(rng)
         w = sample(model, [data], beta, method, chains, draws, generator)
         points = w.reshape(chains * draws, -1)
         weights = np.full(len(points), 1 / len(points))
-        averages = predictive.pointwise(model, data.values, points, weights[None], beta)
-        totals = predictive.totals(averages, data.counts)
+        averages = _predictive.pointwise(
+            model, data.values, points, weights[None], beta
+        )
+        totals = _predictive.totals(averages, data.counts)
         some = data.values[np.linspace(0, len(data.values) - 1, 5).astype(int)]
-        total = protocol.total_log_likelihood(model, data.values, data.counts, points)
-        traces = np.vstack([total, protocol.log_likelihood(model, some, points).T])
+        total = _protocol.total_log_likelihood(model, data.values, data.counts, points)
+        traces = np.vstack([total, _protocol.log_likelihood(model, some, points).T])
         r_hats, sizes = mixing(traces.reshape(-1, chains, draws))
         r_hat, size = float(r_hats.max()), float(sizes.min())
         converged = r_hat < 1.05 and size > 100
@@ -236,7 +238,7 @@ def _warn_if_influential(fit: Posterior, data: Counts) -> None:
     if fit.beta**2 * fit.functional_variance < INFLUENTIAL:
         return  # the sum bounds every term
     seen = np.flatnonzero(data.counts)
-    terms = predictive.pointwise(
+    terms = _predictive.pointwise(
         fit.model, data.values[seen], fit.points, fit.weights[None], fit.beta
     ).variance[0]
     if fit.beta**2 * terms.max() > INFLUENTIAL:
@@ -260,8 +262,8 @@ def run_length(
     default = special if method == "special" else tempering
     chains = default[0] if chains is None else chains
     draws = default[1] if draws is None else draws
-    protocol.require_integer("chains", chains, least=2)
-    protocol.require_integer("draws", draws, least=4)
+    _protocol.require_integer("chains", chains, least=2)
+    _protocol.require_integer("draws", draws, least=4)
     return chains, draws
 
 
@@ -287,8 +289,8 @@ def kl_divergence(model: Any, w: ArrayLike) -> Array:
         )
     if hasattr(model, "kl_divergence"):
         return model.kl_divergence(w)
-    protocol.require_methods(model, "K(w)", "truth_nodes", "log_truth")
-    x, weights = protocol.truth_nodes(model)
-    mean = protocol.total_log_likelihood(model, x, weights, w.reshape(-1, d))
-    mean[mean < protocol.IMPOSSIBLE * 1e-50] = -np.inf
+    _protocol.require_methods(model, "K(w)", "truth_nodes", "log_truth")
+    x, weights = _protocol.truth_nodes(model)
+    mean = _protocol.total_log_likelihood(model, x, weights, w.reshape(-1, d))
+    mean[mean < _protocol.IMPOSSIBLE * 1e-50] = -np.inf
     return (weights @ model.log_truth(x) - mean).reshape(w.shape[:-1])[()]

@@ -6,8 +6,8 @@ from itertools import count
 from math import comb, prod
 from typing import Any
 
-from .coefficient import LearningCoefficient
-from .polynomial import NEGATIVE, load_sympy
+from fkslt.singular._coefficient import LearningCoefficient
+from fkslt.singular._polynomial import NEGATIVE, load_sympy
 
 Terms = dict[tuple[int, int], Any]
 Curve = tuple[Terms, int, int]  # its equation, and its powers in K and in the measure

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .protocol import Array
+from fkslt.singular._protocol import Array
 
 WARM_UP = 40
 

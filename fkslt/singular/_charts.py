@@ -9,8 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv, gammaln
 
-from .models import ContaminatedNormal, MonomialRegression, NormalMean, ReducedRank
-from .protocol import Array, require_integer, require_methods
+from fkslt.singular._models import (
+    ContaminatedNormal,
+    MonomialRegression,
+    NormalMean,
+    ReducedRank,
+)
+from fkslt.singular._protocol import Array, require_integer, require_methods
 
 
 @dataclass(frozen=True, kw_only=True)

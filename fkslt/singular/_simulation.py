@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from fkslt.montecarlo import Estimate, replicate
-
-from . import inference, predictive, protocol, quadrature
-from .diagnostics import mixing
-from .protocol import Array, BayesianModel, Counts
+from fkslt.singular import _inference, _predictive, _protocol, _quadrature
+from fkslt.singular._diagnostics import mixing
+from fkslt.singular._protocol import Array, BayesianModel, Counts
 
 TEST_POINTS = 1000
 SUBSAMPLE = 500
@@ -128,18 +127,18 @@ def simulate_errors(
     >>> singular.simulate_errors(model, n=1000, replications=200, rng=0).training
     -0.33 ± 0.04
     """
-    protocol.require_integer("n", n)
-    protocol.require_integer("replications", replications, least=2)
-    protocol.require_beta(beta)
-    protocol.require_methods(model, "simulation", "sample_truth", "log_truth")
+    _protocol.require_integer("n", n)
+    _protocol.require_integer("replications", replications, least=2)
+    _protocol.require_beta(beta)
+    _protocol.require_methods(model, "simulation", "sample_truth", "log_truth")
     if hasattr(model, "collapsed") and method in (None, "quadrature"):
         model = model.collapsed()
-    method = inference.choose_method(model, method)
+    method = _inference.choose_method(model, method)
     if method == "quadrature":
         experiment = partial(_integrated, model, n, float(beta))
-        batch = 100 if len(quadrature.parameter_box(model)) < 3 else 20
+        batch = 100 if len(_quadrature.parameter_box(model)) < 3 else 20
     else:
-        length = inference.run_length(method, chains, draws, (2, 128), (32, 32))
+        length = _inference.run_length(method, chains, draws, (2, 128), (32, 32))
         experiment = partial(_sampled, model, n, float(beta), method, *length)
         batch = 100 if method == "special" else 4
     samples = replicate(
@@ -165,7 +164,7 @@ def simulate_errors(
 
 
 def _draw(model: Any, n: int, rng: np.random.Generator) -> Counts:
-    data = protocol.as_counts(model.sample_truth(n, rng))
+    data = _protocol.as_counts(model.sample_truth(n, rng))
     if data.n != n:
         raise ValueError(f"sample_truth was asked for {n} observations, not {data.n}")
     return data
@@ -173,7 +172,7 @@ def _draw(model: Any, n: int, rng: np.random.Generator) -> Counts:
 
 def _entropy(model: Any, data: Counts) -> float:
     """Return n S_n."""
-    return -data.counts @ np.maximum(model.log_truth(data.values), protocol.IMPOSSIBLE)
+    return -data.counts @ np.maximum(model.log_truth(data.values), _protocol.IMPOSSIBLE)
 
 
 def _excess(
@@ -181,12 +180,12 @@ def _excess(
 ) -> Array:
     """Return G - S for each row of weights."""
     if hasattr(model, "truth_nodes"):
-        x, mass = protocol.truth_nodes(model)
-        log_q = predictive.log_predictive(model, x, points, weights)
+        x, mass = _protocol.truth_nodes(model)
+        log_q = _predictive.log_predictive(model, x, points, weights)
         return (model.log_truth(x) - log_q) @ mass
     test = _draw(model, TEST_POINTS, rng)
     x, mass = test.values[test.counts > 0], test.counts[test.counts > 0] / test.n
-    log_r = predictive.log_predictive(model, x, points, weights) - model.log_truth(x)
+    log_r = _predictive.log_predictive(model, x, points, weights) - model.log_truth(x)
     control = np.expm1(log_r)
     mean = control @ mass
     if (
@@ -214,14 +213,14 @@ def _integrated(
 ) -> dict[str, Array]:
     datasets = [_draw(model, n, rng) for _ in range(size)]
     errors, log_z, converged = np.empty((size, 4)), np.empty(size), np.empty(size, bool)
-    for rows, grid, totals in predictive.by_quadrature(model, datasets, beta):
+    for rows, grid, totals in _predictive.by_quadrature(model, datasets, beta):
         if hasattr(model, "truth_nodes"):
             errors[rows, 0] = n * _excess(model, grid.points, grid.weights, rng)
         else:  # shared test points would make the replications dependent
             for row, weights in zip(rows, grid.weights):
                 errors[row, :1] = n * _excess(model, grid.points, weights[None], rng)
         errors[rows, 1:], log_z[rows] = totals, grid.log_normaliser
-        converged[rows] = grid.error <= quadrature.TOLERANCE
+        converged[rows] = grid.error <= _quadrature.TOLERANCE
     entropy = np.array([_entropy(model, data) for data in datasets])
     return _named(errors, entropy, converged) | {"free_energy": -log_z - beta * entropy}
 
@@ -237,7 +236,7 @@ def _sampled(
     rng: np.random.Generator,
 ) -> dict[str, Array]:
     datasets = [_draw(model, n, rng) for _ in range(size)]
-    samples = inference.sample(model, datasets, beta, method, chains, draws, rng)
+    samples = _inference.sample(model, datasets, beta, method, chains, draws, rng)
     first = np.repeat(np.arange(chains) < chains // 2, draws)
     weights = np.array([np.ones(len(first)), first, ~first])
     weights = weights / weights.sum(axis=1, keepdims=True)
@@ -247,12 +246,12 @@ def _sampled(
         zip(datasets, samples.reshape(size, len(first), -1))
     ):
         values, counts = data.values, data.counts
-        traces[i] = protocol.total_log_likelihood(model, values, counts, points)
+        traces[i] = _protocol.total_log_likelihood(model, values, counts, points)
         if len(values) == n > SUBSAMPLE and (counts == 1).all():
             values = values[rng.choice(n, SUBSAMPLE, replace=False)]
             counts = np.full(SUBSAMPLE, n / SUBSAMPLE)
-        averages = predictive.pointwise(model, values, points, weights, beta)
-        totals = predictive.totals(averages, counts)
+        averages = _predictive.pointwise(model, values, points, weights, beta)
+        totals = _predictive.totals(averages, counts)
         # Exchange the subsample's mean log-likelihood for that of all the data.
         totals[:, ::2] += (averages.mean @ counts - weights @ traces[i])[:, None]
         excess = n * _excess(model, points, weights, rng)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .blowups import BlowUp, Substitution, certify, leaves, worst
-from .coefficient import LearningCoefficient
-from .newton import newton_bound
-from .plane import plane_threshold
-from .polynomial import NEGATIVE, read
+from fkslt.singular._blowups import BlowUp, Substitution, certify, leaves, worst
+from fkslt.singular._coefficient import LearningCoefficient
+from fkslt.singular._newton import newton_bound
+from fkslt.singular._plane import plane_threshold
+from fkslt.singular._polynomial import NEGATIVE, read
 
 
 def real_log_canonical_threshold(

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import chebyshev, protocol, quadrature
-from .protocol import Array, Counts
+from fkslt.singular import _chebyshev, _protocol, _quadrature
+from fkslt.singular._protocol import Array, Counts
 
 BLOCK = 2**18  # log-likelihoods held at once
 
@@ -25,8 +25,8 @@ def pointwise(
 ) -> Pointwise:
     """Average over ``points`` with each row of ``weights``, by matrix products."""
     parts = []
-    for columns in protocol.blocks(len(values), len(points), size=BLOCK):
-        table = protocol.log_likelihood(model, values[columns], points)
+    for columns in _protocol.blocks(len(values), len(points), size=BLOCK):
+        table = _protocol.log_likelihood(model, values[columns], points)
         top = table.max(axis=0)
         table = table - top
         q, mean = np.exp(table), weights @ table
@@ -46,8 +46,8 @@ def log_predictive(model: Any, values: Array, points: Array, weights: Array) -> 
     """Return only the first of the ``Pointwise`` averages."""
     return np.hstack(
         [
-            _log_mean(protocol.log_likelihood(model, values[columns], points), weights)
-            for columns in protocol.blocks(len(values), len(points), size=BLOCK)
+            _log_mean(_protocol.log_likelihood(model, values[columns], points), weights)
+            for columns in _protocol.blocks(len(values), len(points), size=BLOCK)
         ]
     )
 
@@ -66,11 +66,11 @@ def totals(averages: Pointwise, counts: Array) -> Array:
 
 def by_quadrature(
     model: Any, datasets: list[Counts], beta: float
-) -> Iterator[tuple[Array, quadrature.Grid, Array]]:
+) -> Iterator[tuple[Array, _quadrature.Grid, Array]]:
     """Yield (indices, grid, totals) for groups of data sets that can share a grid."""
 
-    def solve(values: Array, counts: Array) -> tuple[quadrature.Grid, Pointwise]:
-        grid = quadrature.integrate(model, values, counts, beta)
+    def solve(values: Array, counts: Array) -> tuple[_quadrature.Grid, Pointwise]:
+        grid = _quadrature.integrate(model, values, counts, beta)
         return grid, pointwise(model, values, grid.points, grid.weights, beta)
 
     first, indices = datasets[0], np.arange(len(datasets))
@@ -78,11 +78,11 @@ def by_quadrature(
     worthwhile = len(datasets) > 1 or np.prod(np.add(degrees, 1)) < first.n
     plain = all((data.counts == 1).all() for data in datasets)
     if plain and len(degrees) in (1, 2) and worthwhile:
-        small = chebyshev.compress(np.array([d.values for d in datasets]), degrees)
+        small = _chebyshev.compress(np.array([d.values for d in datasets]), degrees)
         grid, averages = solve(small.values, small.counts)
         good = small.resolves(averages.log_predictive)
         if good.any():
-            kept = quadrature.Grid(grid.points, *(part[good] for part in grid[1:]))
+            kept = _quadrature.Grid(grid.points, *(part[good] for part in grid[1:]))
             yield indices[good], kept, totals(averages, small.counts)[good]
         groups = list(indices[~good, None])
     elif all(np.array_equal(data.values, first.values) for data in datasets):

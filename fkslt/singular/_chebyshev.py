@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 
-from .protocol import Array
+from fkslt.singular._protocol import Array
 
 TOLERANCE = 1e-3  # on the error in a sum over the data, such as n T
 

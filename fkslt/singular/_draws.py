@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .protocol import Array
+from fkslt.singular._protocol import Array
 
 TILE = 2**16  # numbers held at once
 DRAW_DIMENSIONS = ("chain", "draw", "sample", "__sample__")

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .gibbs import reduced_rank_gibbs
-from .protocol import Array, require_integer
+from fkslt.singular._gibbs import reduced_rank_gibbs
+from fkslt.singular._protocol import Array, require_integer
 
 LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 

@@ -7,9 +7,9 @@ from itertools import islice, product
 from math import prod
 from typing import Any
 
-from .coefficient import LearningCoefficient
-from .newton import is_nondegenerate, newton_bound
-from .polynomial import load_sympy, polynomial, read
+from fkslt.singular._coefficient import LearningCoefficient
+from fkslt.singular._newton import is_nondegenerate, newton_bound
+from fkslt.singular._polynomial import load_sympy, polynomial, read
 
 MAX_CHARTS, MAX_CHART_DEGREE = 500, 1000
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import protocol
-from .diagnostics import mixing
-from .protocol import IMPOSSIBLE, Array, Counts
+from fkslt.singular import _protocol
+from fkslt.singular._diagnostics import mixing
+from fkslt.singular._protocol import IMPOSSIBLE, Array, Counts
 
 # A step changes one coordinate, a few, or all, or starts afresh from the prior.
 STEP_KINDS = [0.35, 0.25, 0.3, 0.1]
@@ -34,9 +34,9 @@ class _Walkers:
 
     def state(self, w: Array) -> Array:
         state = np.zeros((len(w), w.shape[1] + 2))
-        state[:, :-2], state[:, -2] = w, protocol.log_prior(self.model, w)
+        state[:, :-2], state[:, -2] = w, _protocol.log_prior(self.model, w)
         inside = state[:, -2] > -np.inf
-        state[inside, -1] = protocol.total_log_likelihood(
+        state[inside, -1] = _protocol.total_log_likelihood(
             self.model, self.data.values, self.data.counts, w[inside]
         )
         return state

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .protocol import Array
+from fkslt.singular._protocol import Array
 
 
 def mixing(traces: Array) -> tuple[Array, Array]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .coefficient import LearningCoefficient
-from .polynomial import load_sympy
+from fkslt.singular._coefficient import LearningCoefficient
+from fkslt.singular._polynomial import load_sympy
 
 Exponent = tuple[int, ...]
 MAX_LEADING_TERMS = 200

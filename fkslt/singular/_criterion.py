@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from fkslt.montecarlo import Estimate
-
-from . import draws
-from .protocol import Array, require_beta
+from fkslt.singular import _draws
+from fkslt.singular._protocol import Array, require_beta
 
 LARGE_PENALTY = 0.4  # for one observation; ArviZ warns at the same level
 FEW_DRAWS = 50
@@ -116,18 +115,18 @@ def _waic(source: Any, beta: float, ddof: int, variable: str | None, who: str) -
     require_beta(beta)
     if ddof not in (0, 1):
         raise ValueError(f"ddof must be 0 or 1, not {ddof!r}")
-    table, beta = draws.read(source, variable), float(beta)
+    table, beta = _draws.read(source, variable), float(beta)
     count, n = math.prod(table.values.shape[:2]), table.values[0, 0].size
     if count < 2:
-        raise ValueError(f"One draw has no variance. {draws.SHAPE}")
-    log_predictive, variance = draws.averages(table, ddof)
+        raise ValueError(f"One draw has no variance. {_draws.SHAPE}")
+    log_predictive, variance = _draws.averages(table, ddof)
     terms, doubts = beta * variance - log_predictive, []
     if n == 1:
-        doubts.append(f"There is one observation: is it a sum? {draws.SHAPE}")
+        doubts.append(f"There is one observation: is it a sum? {_draws.SHAPE}")
     elif count < FEW_DRAWS:
         doubts.append(
             f"There are only {count} draws, of {n} observations. Draw more, unless the "
-            f"table is transposed or its rows are chains. {draws.SHAPE}"
+            f"table is transposed or its rows are chains. {_draws.SHAPE}"
         )
     if large := np.count_nonzero(beta * variance > LARGE_PENALTY):
         worst = np.unravel_index(variance.argmax(), variance.shape)

@@ -15,6 +15,7 @@ from fkslt.singular._protocol import Array, BayesianModel, Counts
 
 TEST_POINTS = 1000
 SUBSAMPLE = 500
+BATCH_NUMBERS = 2**24  # the data of one batch fill at most 128 MiB
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,8 @@ def simulate_errors(
         length = _inference.run_length(method, chains, draws, (2, 128), (32, 32))
         experiment = partial(_sampled, model, n, float(beta), method, *length)
         batch = 100 if method == "special" else 4
+    numbers = _draw(model, n, np.random.default_rng(0)).values.size  # in one data set
+    batch = int(np.clip(BATCH_NUMBERS // numbers, 1, batch))
     samples = replicate(
         experiment, replications, batch=batch, rng=rng, executor=executor
     )

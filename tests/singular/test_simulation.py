@@ -187,3 +187,16 @@ def test_a_subclass_keeps_its_own_truth():
 
     errors = singular.simulate_errors(Silent((1,)), n=10, replications=2, rng=0)
     assert_allclose(errors.samples["functional_variance"], 0, atol=1e-9)
+
+
+def test_large_data_sets_come_in_smaller_batches(monkeypatch):
+    sizes = []
+
+    class Counted(singular.NormalMean):
+        def sample_posterior(self, datasets, *rest):
+            sizes.append(len(datasets))
+            return super().sample_posterior(datasets, *rest)
+
+    monkeypatch.setattr("fkslt.singular._simulation.BATCH_NUMBERS", 600)
+    singular.simulate_errors(Counted(3), n=50, replications=10, rng=0)
+    assert sizes == [4, 4, 2]

@@ -42,7 +42,11 @@ def records(cell: NotebookNode) -> Iterator[dict[str, str]]:
 def execute(notebook: NotebookNode, env: dict[str, str] | None = None) -> NotebookNode:
     """Run a notebook in place, in a new kernel and an empty folder."""
     client = NotebookClient(
-        notebook, timeout=None, record_timing=False, coalesce_streams=True
+        notebook,
+        timeout=None,
+        record_timing=False,
+        coalesce_streams=True,
+        extra_arguments=["--IPKernelApp.log_level=ERROR"],  # the kernel's own chatter
     )
     with tempfile.TemporaryDirectory() as folder:
         client.execute(cwd=folder, env=os.environ | ONE_THREAD | (env or {}))

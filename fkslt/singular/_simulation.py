@@ -1,6 +1,7 @@
 """Generalization and training errors of real posteriors, over many data sets."""
 
 import warnings
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,7 +16,7 @@ from fkslt.singular._protocol import Array, BayesianModel, Counts
 
 TEST_POINTS = 1000
 SUBSAMPLE = 500
-BATCH_NUMBERS = 2**24  # the data of one batch fill at most 128 MiB
+BATCH_NUMBERS = 2**24  # the data of one batch fill about 128 MiB at most
 
 
 @dataclass(frozen=True)
@@ -136,14 +137,13 @@ def simulate_errors(
         model = model.collapsed()
     method = _inference.choose_method(model, method)
     if method == "quadrature":
-        experiment = partial(_integrated, model, n, float(beta))
+        solve = partial(_integrated, model, n, float(beta))
         batch = 100 if len(_quadrature.parameter_box(model)) < 3 else 20
     else:
         length = _inference.run_length(method, chains, draws, (2, 128), (32, 32))
-        experiment = partial(_sampled, model, n, float(beta), method, *length)
+        solve = partial(_sampled, model, n, float(beta), method, *length)
         batch = 100 if method == "special" else 4
-    numbers = _draw(model, n, np.random.default_rng(0)).values.size  # in one data set
-    batch = int(np.clip(BATCH_NUMBERS // numbers, 1, batch))
+    experiment = partial(_experiment, model, n, solve)
     samples = replicate(
         experiment, replications, batch=batch, rng=rng, executor=executor
     )
@@ -164,6 +164,24 @@ def simulate_errors(
         unconverged,
         samples,
     )
+
+
+def _experiment(
+    model: Any,
+    n: int,
+    solve: Callable[[list[Counts], np.random.Generator], dict[str, Array]],
+    size: int,
+    rng: np.random.Generator,
+) -> dict[str, Array]:
+    """Draw ``size`` data sets, and solve as many at once as the memory bound allows."""
+    parts, datasets, held = [], [], 0
+    for remaining in reversed(range(size)):
+        datasets.append(_draw(model, n, rng))
+        held += datasets[-1].values.size
+        if held >= BATCH_NUMBERS or not remaining:
+            parts.append(solve(datasets, rng))
+            datasets, held = [], 0
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
 
 def _draw(model: Any, n: int, rng: np.random.Generator) -> Counts:
@@ -212,9 +230,9 @@ def _named(errors: Array, entropy: Array, converged: Array) -> dict[str, Array]:
 
 
 def _integrated(
-    model: Any, n: int, beta: float, size: int, rng: np.random.Generator
+    model: Any, n: int, beta: float, datasets: list[Counts], rng: np.random.Generator
 ) -> dict[str, Array]:
-    datasets = [_draw(model, n, rng) for _ in range(size)]
+    size = len(datasets)
     errors, log_z, converged = np.empty((size, 4)), np.empty(size), np.empty(size, bool)
     for rows, grid, totals in _predictive.by_quadrature(model, datasets, beta):
         if hasattr(model, "truth_nodes"):
@@ -235,10 +253,10 @@ def _sampled(
     method: str,
     chains: int,
     draws: int,
-    size: int,
+    datasets: list[Counts],
     rng: np.random.Generator,
 ) -> dict[str, Array]:
-    datasets = [_draw(model, n, rng) for _ in range(size)]
+    size = len(datasets)
     samples = _inference.sample(model, datasets, beta, method, chains, draws, rng)
     first = np.repeat(np.arange(chains) < chains // 2, draws)
     weights = np.array([np.ones(len(first)), first, ~first])

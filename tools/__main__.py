@@ -4,7 +4,7 @@ import argparse
 import os
 
 from tools import course, pdf, site
-from tools.notebooks import CHAPTERS, chapters, execute_all
+from tools.notebooks import CHAPTERS, chapters, execute_all, save_headline
 
 
 def main() -> None:
@@ -39,7 +39,11 @@ def main() -> None:
                 os.environ.pop(variable, None)  # stored outputs are the default run's
             elif getattr(options, switch) is not None:
                 os.environ[variable] = getattr(options, switch)
-        execute_all(paths, CHAPTERS if options.command == "notebooks" else None)
+        if options.command == "notebooks":
+            execute_all(paths, CHAPTERS)
+            save_headline()
+        else:
+            execute_all(paths, None)
 
 
 if __name__ == "__main__":

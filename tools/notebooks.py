@@ -1,5 +1,6 @@
 """Find, read and execute the chapters."""
 
+import base64
 import os
 import tempfile
 import time
@@ -37,6 +38,14 @@ def records(cell: NotebookNode) -> Iterator[dict[str, str]]:
     for output in cell.get("outputs", []):
         if RECORD in output.get("metadata", {}):
             yield output.metadata[RECORD]
+
+
+def save_headline() -> None:
+    """Copy the README's figure out of its chapter."""
+    for cell in read(CHAPTERS / "12-limit-theorem.ipynb").cells:
+        if "fig-limit-in-n" in str(cell.metadata):
+            png = base64.b64decode(cell.outputs[0].data["image/png"])
+            (CHAPTERS / "_static" / "headline.png").write_bytes(png)
 
 
 def execute(notebook: NotebookNode, env: dict[str, str] | None = None) -> NotebookNode:

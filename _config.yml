@@ -55,6 +55,7 @@ sphinx:
     napoleon_custom_sections: [[Attributes, params_style]]
     proof_title_format: " · %t"
     bibtex_reference_style: author_year
+    bibtex_default_style: plain
     latex_use_xindy: false
     latex_domain_indices: false
     latex_elements:
@@ -79,6 +80,7 @@ sphinx:
         \renewcommand*{\sphinxattablestart}{\par\sffamily\small}
         \AtBeginEnvironment{longtable}{\sffamily\small}
         \setcounter{tocdepth}{0}
+        \setlength{\tymin}{56pt}
         \renewenvironment{sphinxthebibliography}[1]
           {\begingroup\def\chapter##1##2{}\begin{thebibliography}{#1}}
           {\end{thebibliography}\endgroup}

@@ -1,12 +1,13 @@
 """Typeset the book with XeLaTeX."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import yaml
 
-from tools import site
+from tools import markup, site
 from tools.notebooks import BUILD, ROOT, chapters
 
 # A program or file that the book needs, and the Debian or Ubuntu package that has it.
@@ -44,6 +45,17 @@ def _with_parts(tex: str) -> str:
     return tex
 
 
+def _with_exercise_links(tex: str) -> str:
+    """Mend links to another chapter's exercises, which would print as "??"."""
+    broken = (
+        r"\\hyperref\[\\detokenize\{[^}]*:(ex-[\w-]+)\}\]\{Exercise \\ref\{.*?\}\}\}"
+    )
+    names = markup.labels()
+    return re.sub(
+        broken, lambda m: rf"\hyperref[exercise:{m[1]}]{{{names[m[1]]}}}", tex
+    )
+
+
 def build() -> Path:
     if missing := [name for name in NEEDED if not _installed(name)]:
         packages = " ".join(NEEDED[name] for name in missing)
@@ -62,12 +74,13 @@ def build() -> Path:
     print("Typesetting", flush=True)
     latex = source / "_build" / "latex"
     tex = latex / "fkslt.tex"
-    tex.write_text(_with_parts(tex.read_text("utf-8")), "utf-8")
+    tex.write_text(_with_exercise_links(_with_parts(tex.read_text("utf-8"))), "utf-8")
     command = ["latexmk", "-norc", "-xelatex", "-interaction=nonstopmode", "fkslt.tex"]
     failed = subprocess.run(command, cwd=latex, capture_output=True).returncode
     log = (latex / "fkslt.log").read_text("utf-8", errors="replace").splitlines()
-    # TeX drops a character that its font lacks, and says so only in the log.
-    faults = {line for line in log if line.startswith(("! ", "Missing character"))}
+    # A character that the font lacks, or a broken reference, shows only in the log.
+    signs = ("! ", "Missing character", "LaTeX Warning: There were undefined")
+    faults = {line for line in log if line.startswith(signs)}
     if failed or faults:
         summary = "\n".join(sorted(faults)[:20])
         raise SystemExit(f"{summary}\nTypesetting failed: see {latex / 'fkslt.log'}")

@@ -21,11 +21,14 @@ class GaussianMixture:
     .. math::
 
         q(x \mid \theta) = \sum_{j=1}^k \pi_j N(x \mid \mu_j, C_j), \qquad
-        \partial_{\pi_j} \log q = \frac{r_j}{\pi_j} - \frac{r_k}{\pi_k}, \qquad
-        \nabla_{\mu_j} \log q = r_j z_j, \qquad
-        \nabla_{C_j} \log q = \frac{r_j}{2} (z_j z_j^\top - C_j^{-1})
+        \partial_{\pi_j} \log q = \frac{\tau_j}{\pi_j} - \frac{\tau_k}{\pi_k},
 
-    Here :math:`r_j` is the probability that x came from component j, and
+    .. math::
+
+        \nabla_{\mu_j} \log q = \tau_j z_j, \qquad
+        \nabla_{C_j} \log q = \frac{\tau_j}{2} (z_j z_j^\top - C_j^{-1})
+
+    Here :math:`\tau_j` is the probability that x came from component j, and
     :math:`z_j = C_j^{-1}(x - \mu_j)`. Theta lists all the weights but the last, then
     each mean, then the diagonal or the lower triangle (by rows) of each covariance.
 

@@ -50,13 +50,16 @@ def figure(cell: NotebookNode) -> dict[str, str] | None:
     return settings and {**settings["figure"], **settings["image"]}
 
 
+def _headings(text: str) -> dict[str, str]:
+    return {t["label"]: t["title"] for t in TARGET.finditer(text) if t["title"]}
+
+
 @cache
 def labels() -> dict[str, str]:
     """What the site calls each label: "Theorem 7.1", "(7.2)", or a heading."""
     names: dict[str, str] = {}
     for page in CHAPTERS.glob("*.md"):
-        targets = TARGET.finditer(page.read_text("utf-8"))
-        names |= {target["label"]: target["title"] for target in targets}
+        names |= _headings(page.read_text("utf-8"))
     for number, path in enumerate(chapters(), start=1):
         numbered = []
         for cell in read(path).cells:
@@ -64,7 +67,7 @@ def labels() -> dict[str, str]:
                 numbered.append(("Fig. {}", about["name"]))
             if cell.cell_type != "markdown":
                 continue
-            names |= {t["label"]: t["title"] for t in TARGET.finditer(cell.source)}
+            names |= _headings(cell.source)
             numbered += [("({})", e["label"]) for e in EQUATION.finditer(cell.source)]
             for d in directives(cell.source):
                 if d.kind == "exercise" or d.kind.startswith("prf:"):

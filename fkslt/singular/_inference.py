@@ -201,7 +201,7 @@ def posterior(
         converged = error <= _quadrature.TOLERANCE
         report = {"free_energy": -float(grid.log_normaliser[0]), "error": error}
         other = "special" if hasattr(model, "sample_posterior") else "tempering"
-        advice = f"Bounds cut it off, or it is too narrow: try method={other!r}."
+        advice = f"The bounds cut it off or it is too narrow: try method={other!r}."
     else:
         chains, draws = run_length(method, chains, draws, (4, 1000), (16, 250))
         generator = np.random.default_rng(rng)

@@ -47,7 +47,7 @@ sphinx:
     html_css_files: [book.css]
     language: en
     autodoc_typehints: none
-    autodoc_default_options: {members: true, exclude-members: set_score_request}
+    autodoc_default_options: {members: true, exclude-members: "set_fit_request, set_score_request"}
     autodoc_inherit_docstrings: false
     add_module_names: false
     napoleon_use_param: false

@@ -92,12 +92,24 @@ class _FirstStep(BaseEstimator):
             return validate_data(self, X, reset=reset, dtype=float, allow_nd=True)
         return as_points(X, "X")
 
-    def _pool(self, x: Any) -> Any:
+    def _pool(self, x: Any, routed: tuple[Any] | None) -> Any:
         """The labeled points followed by the unlabeled ones."""
-        if self.unlabeled is None or len(self.unlabeled) == 0:
+        unlabeled = self.unlabeled
+        if routed is not None:
+            if not (isinstance(routed, tuple) and len(routed) == 1):
+                raise ValueError(
+                    "give fit its unlabeled data in a tuple, as unlabeled=(data,): "
+                    "cross-validation would slice a bare array as long as X"
+                )
+            if unlabeled is not None:
+                raise ValueError(
+                    "give unlabeled to the constructor or to fit, not both"
+                )
+            (unlabeled,) = routed
+        if unlabeled is None or len(unlabeled) == 0:
             return x
         try:
-            extra = self._read(self.unlabeled)
+            extra = self._read(unlabeled)
         except ValueError as error:
             raise ValueError(f"unlabeled must be valid as an X: {error}") from None
         if self._table and isinstance(extra, np.ndarray):
@@ -105,13 +117,13 @@ class _FirstStep(BaseEstimator):
             return np.concatenate([x, extra])
         return pool(x, extra)
 
-    def _fit_scores(self, x: Any) -> np.ndarray:
+    def _fit_scores(self, x: Any, unlabeled: tuple[Any] | None) -> np.ndarray:
         """Fit everything but the classifier; return the features, labeled first."""
         if self.normalise not in (None, "diagonal", "full"):
             raise ValueError(
                 f"normalise must be None, 'diagonal' or 'full', not {self.normalise!r}"
             )
-        points = self._pool(x)
+        points = self._pool(x, unlabeled)
         self.preprocessor_ = None
         if self.preprocessor is not None:
             frozen = isinstance(self.preprocessor, FrozenEstimator)
@@ -183,11 +195,15 @@ class FisherScores(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FirstStep
         parameter grid, whose values are cloned first, wrap it in ``FrozenEstimator``.
     unlabeled : array_like or list, optional
         Further observations for the first step, in the same units as ``X``. They are
-        a parameter so that cross-validation hands every fold all of them.
+        a parameter so that cross-validation hands every fold all of them. To send
+        them through the earlier steps of a ``Pipeline`` instead, turn on metadata
+        routing, call ``set_fit_request(unlabeled=True)``, build the pipeline with
+        ``transform_input=["unlabeled"]``, and call ``fit(X, y, unlabeled=(data,))``.
+        The tuple stops a search from slicing them.
     preprocessor : transformer, optional
         Such as ``StandardScaler()``. It is fitted to ``X`` and ``unlabeled`` together
-        and applied to both. Put it here and not earlier in a ``Pipeline``, whose steps
-        never see ``unlabeled``; ``fit`` warns if the two look differently scaled.
+        and applied to both. Earlier steps of a ``Pipeline`` never see the constructor's
+        ``unlabeled``, so ``fit`` warns if the two look differently scaled.
         It receives finite arrays, with columns by position.
     blocks : str, or list of str or of int, optional
         The scores to keep: names from the model's ``blocks()``, such as
@@ -218,9 +234,12 @@ class FisherScores(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FirstStep
            [ 1.143]])
     """
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, *, unlabeled: tuple[Any] | None = None
+    ) -> Self:
         """Fit the marginal model to ``X`` and the unlabeled points; ignore ``y``."""
-        self._n_features_out = self._fit_scores(self._read(X, reset=True)).shape[1]
+        s = self._fit_scores(self._read(X, reset=True), unlabeled)
+        self._n_features_out = s.shape[1]
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -298,7 +317,7 @@ class FisherKernelClassifier(ClassifierMixin, _FirstStep):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, unlabeled: tuple[Any] | None = None) -> Self:
         """Fit theta to ``X`` and the unlabeled points, then w and b to the labels."""
         self._log_odds = get_loss(self.loss, self.constrained).log_odds
         check_non_negative(self.ridge, "ridge")
@@ -313,7 +332,7 @@ class FisherKernelClassifier(ClassifierMixin, _FirstStep):
             kind = "y looks continuous. " if continuous else ""
             message = f"Only binary classification is supported. {kind}{error}"
             raise ValueError(message) from None
-        s = self._fit_scores(x)
+        s = self._fit_scores(x, unlabeled)
         far = support_scores(self.model_, self.theta_)[:, self.indices_]
         step = second_step(
             s, signs, self._normalised(far), self.loss, self.constrained, self.ridge

@@ -8,13 +8,14 @@ import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import expit
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV, cross_validate
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -290,3 +291,34 @@ def test_the_package_imports_without_scikit_learn():
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.stdout.strip() == "fit_two_step"
     assert "ImportError: FisherScores needs scikit-learn" in run.stderr
+
+
+@pytest.mark.parametrize("kind", [fisher.FisherKernelClassifier, fisher.FisherScores])
+def test_unlabeled_data_pass_whole_through_a_scaler_and_a_search(kind):
+    seen = []
+
+    class Watched:
+        def log_density(self, x, theta):
+            return -((x - theta[0]) ** 2) / 2
+
+        def fit(self, x, rng):
+            seen.append(x)
+            return x.mean()
+
+    rng, y = np.random.default_rng(0), np.tile([0, 1], 20)
+    X, extra = 500 + 30 * rng.normal(size=(2, 40, 1))
+    with config_context(enable_metadata_routing=True):
+        steps = [
+            ("scale", StandardScaler()),
+            ("fisher", kind(Watched()).set_fit_request(unlabeled=True)),
+        ]
+        steps += [("svm", SVC())] * (kind is fisher.FisherScores)
+        pipeline = Pipeline(steps, transform_input=["unlabeled"])
+        search = GridSearchCV(pipeline, {}, cv=2, scoring="accuracy")
+        search.fit(X, y, unlabeled=(extra,))
+        assert [len(x) for x in seen] == [60, 60, 80]
+        np.testing.assert_allclose(seen[-1][40:], (extra[:, 0] - X.mean()) / X.std())
+    with pytest.raises(ValueError, match="in a tuple"):
+        kind(Watched()).fit(X, y, unlabeled=extra)
+    with pytest.raises(ValueError, match="not both"):
+        kind(Watched(), unlabeled=extra).fit(X, y, unlabeled=(extra,))

@@ -4,6 +4,7 @@ Arrays of log densities have shape (points of a cell, cells, data sets). A cell 
 points, and NumPy is slow to reduce a short last axis, so they come first.
 """
 
+from collections.abc import Iterable
 from functools import cache, reduce
 from itertools import product
 from typing import NamedTuple
@@ -29,7 +30,9 @@ class Rule(NamedTuple):
 
     nodes: Array
     weights: Array
+    margin: float  # the share of a side beyond its last node
     corners: Array
+    tilts: Array  # to the corners' sum on the upper face less the lower, for each axis
     high_modes: Array  # to the last two Legendre coefficients on every line of nodes
     to_corners: Array  # to the interpolating polynomial's values at the corners
     beside: Array  # each node's neighbours, of shape (2 sides, axes, nodes)
@@ -52,9 +55,11 @@ def rule(d: int) -> Rule:
     return Rule(
         nodes=np.array(list(product((z + 1) / 2, repeat=d))),
         weights=np.prod(list(product(weights, repeat=d)), axis=1),
+        margin=(1 + z[0]) / 2,
         corners=corners,
+        tilts=2 * corners.T - 1,
         high_modes=np.hstack(high_modes).T,
-        to_corners=lagrange(corners).T,
+        to_corners=products(lagrange(corners)).T,
         beside=beside,
         one_step=one_step,
     )
@@ -81,11 +86,19 @@ def _from_chebyshev(order: int) -> Array:
 
 
 def lagrange(points: Array) -> Array:
-    """Return each node's Lagrange polynomial, as a row, at points of the unit cube."""
+    """Return the Lagrange polynomials along each axis, at points of the unit cube.
+
+    The shape is (axes, nodes on a line, points).
+    """
     order, z = ORDERS[points.shape[1]], 2 * points.T.copy() - 1
-    basis, *factors = _from_chebyshev(order) @ chebvander(z, order - 1).mT
-    for factor in factors:
-        basis = (basis[:, None] * factor).reshape(-1, len(points))
+    return _from_chebyshev(order) @ chebvander(z, order - 1).mT
+
+
+def products(factors: Iterable[Array]) -> Array:
+    """Multiply the polynomials of several axes, for a row for each node of the grid."""
+    basis, *others = factors
+    for factor in others:
+        basis = (basis[:, None] * factor).reshape(-1, factor.shape[1])
     return basis
 
 
@@ -137,7 +150,8 @@ def assess(
     modes, log_modes = _high_modes(density, d), _high_modes(shape, d)
     size = np.sqrt(modes.sum(axis=0))
     roughness = np.sqrt(log_modes.sum(axis=0))
-    excess = np.maximum(roughness - ROUND_OFF * np.abs(highest), 0)
+    round_off = ROUND_OFF * np.abs(highest)
+    excess = np.maximum(roughness - round_off, 0)
     smooth = size**2 / mean
     broken = np.where(cut, size, np.minimum(size, excess * mean))
     wavy_axis, rough_axis = modes.argmax(axis=0), log_modes.argmax(axis=0)
@@ -148,40 +162,40 @@ def assess(
     # the best node to the next ones limits how high the ridge can be.
     falls = _falls(shape, (logs == highest).argmax(axis=0), d)
     steep = falls.max(axis=0) > STEEP
-    log_error = np.where(steep, highest + falls.sum(axis=0) / 2, log_error)
-    axis = np.where(steep, falls.argmax(axis=0), axis)
+    np.copyto(log_error, highest + falls.sum(axis=0) / 2, where=steep)
+    np.copyto(axis, falls.argmax(axis=0), where=steep)
+
+    def consider(estimate: Array, its_axis: Array) -> None:
+        np.copyto(axis, its_axis, where=estimate > log_error)
+        np.maximum(log_error, estimate, out=log_error)
 
     # An edge may pass between the last nodes and a face. It then parts the corners.
     expected = _apply(cube.to_corners, shape) + highest
     step_up = (at_corners - expected).max(axis=0)
     seen = np.exp(np.maximum(at_corners - top, UNDERFLOW))
-    misfit = np.abs(seen - np.exp(np.clip(expected - top, UNDERFLOW, 0)))
-    margin = cube.nodes.min()  # the share of the cell beyond the last nodes
-    beside_face = top + np.log(2 * margin * misfit.mean(axis=0) + TINY)
-    lopsided = np.abs(_apply(2 * cube.corners.T - 1, misfit))
-    lopsided *= 2 + (sides.T / sides.max(axis=1))[..., None]
-    axis = np.where(beside_face > log_error, lopsided.argmax(axis=0), axis)
-    log_error = np.maximum(log_error, beside_face)
+    misfit = np.abs(seen - np.exp((expected - top).clip(UNDERFLOW, 0)))
+    beside_face = top + np.log(2 * cube.margin / 2**d * misfit.sum(axis=0) + TINY)
+    if (beside_face > log_error).any():
+        lopsided = np.abs(_apply(cube.tilts, misfit))
+        lopsided *= 2 + (sides.T / sides.max(axis=1))[..., None]
+        consider(beside_face, lopsided.argmax(axis=0))
 
     # Where the nodes do not resolve even the log density, nothing but its roughness
     # says how high it goes.
     reach = reach[:, None]
     unseen = np.where((excess > ROUGH) & (reach > 0), top + reach * excess, -np.inf)
-    axis = np.where(unseen > log_error, rough_axis, axis)
-    log_error = np.maximum(log_error, unseen)
+    consider(unseen, rough_axis)
 
     # At an edge, halving cannot smooth the step to the filled values. It must first
     # follow the axis along which the density itself changes.
     if cut.any():
         # One layer of nodes shows no slope, but the fall to the corners behind it does.
         fall = ((expected - behind) * np.where(behind == at_corners, 1, 2)).min(axis=0)
-        climb = np.where(cut & (fall < -ZERO), fall / margin / ORDERS[d], 0)
-        at_edge = np.where(climb > STEEP, top + 2 * climb, -np.inf)
-        axis = np.where(at_edge > log_error, wavy_axis, axis)
-        log_error = np.maximum(log_error, at_edge)
+        climb = np.where(cut & (fall < -ZERO), fall / cube.margin / ORDERS[d], 0)
+        consider(np.where(climb > STEEP, top + 2 * climb, -np.inf), wavy_axis)
         ranges = _ranges(logs[:, cut], d)
         axis[cut] = np.where(ranges.max(axis=0) > 1, ranges.argmax(axis=0), axis[cut])
-    noise = np.maximum(roughness, ROUND_OFF * np.abs(highest) * (highest > ZERO))
+    noise = np.maximum(roughness, round_off * (highest > ZERO))
     log_mean = highest + np.log(mean)
     return Assessment(log_mean, log_error, axis, top, noise, step_up, cut)
 

@@ -2,6 +2,7 @@
 
 If L_j are the Lagrange polynomials of nodes z_j, then the sum of F(x_i) over the data
 is close to the sum of c_j F(z_j), where c_j adds up L_j(x_i). Weights may be negative.
+A data set that need not share its nodes can do with half as many: see ``compress_one``.
 """
 
 import math
@@ -21,24 +22,30 @@ BLOCK = 2**14  # observations whose polynomial values are held at once
 
 
 class Compressed(NamedTuple):
-    """The grid's nodes, a row of weights for each data set, and the grid's shape."""
+    """The grid's nodes, a row of weights for each data set, and the grid's shape.
+
+    ``gauss`` may hold the nodes and weights of a shorter rule of the same degree.
+    """
 
     values: Array
     counts: Array
     shape: tuple[int, ...]
+    gauss: tuple[Array, Array] | None = None
 
     def resolves(self, function: Array) -> Array:
         """Say whether each row of values at the nodes is smooth enough to be summed.
 
         The last coefficients bound the error at one observation. It oscillates in x,
-        so over n observations it adds up like the square root of n.
+        so over n observations it adds up like the square root of n. Under a Gauss rule
+        of the same degree it may keep one sign, and add up like n.
         """
         function = function.reshape(-1, *self.shape)
         error = np.zeros(len(function))
         for axis, size in enumerate(self.shape, start=1):
-            last = np.moveaxis(function, axis, -1) @ _to_coefficients(size)[-2:].T
+            last = function.swapaxes(axis, -1) @ _to_coefficients(size)[-2:].T
             error += np.abs(last).reshape(len(function), -1).mean(axis=1)
-        return error * np.sqrt(self.counts.sum(axis=1)) < TOLERANCE
+        n = self.counts.sum(axis=1)
+        return error * (n if self.gauss else np.sqrt(n)) < TOLERANCE
 
 
 @cache
@@ -47,7 +54,7 @@ def _to_coefficients(size: int) -> Array:
 
 
 def _coordinates(datasets: Array, degrees: tuple[int, ...]) -> Array:
-    columns = np.moveaxis(datasets.reshape(*datasets.shape[:2], -1), -1, 0)
+    columns = datasets.reshape(*datasets.shape[:2], -1).transpose(2, 0, 1)
     if len(columns) != len(degrees):
         raise ValueError(
             f"this model needs data of shape (n, {len(degrees)}), "
@@ -64,13 +71,14 @@ def _span(x: Array) -> tuple[float, float]:
 
 def _nodes(datasets: Array, degrees: tuple[int, ...]) -> Array:
     """Return the grid that spans the data, with an observation in each row."""
-    spans = map(_span, _coordinates(datasets, degrees))
-    grids = [
-        centre + radius * chebpts1(degree + 1)
-        for (centre, radius), degree in zip(spans, degrees)
-    ]
-    values = np.stack(np.meshgrid(*grids, indexing="ij"), axis=-1)
-    return values.reshape(-1, *datasets.shape[2:])
+    centres, radii = np.array([_span(x) for x in _coordinates(datasets, degrees)]).T
+    return (centres + radii * _unit_grid(degrees)).reshape(-1, *datasets.shape[2:])
+
+
+@cache
+def _unit_grid(degrees: tuple[int, ...]) -> Array:
+    lines = [chebpts1(degree + 1) for degree in degrees]
+    return np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
 
 
 def degrees_to_try(
@@ -88,7 +96,7 @@ def degrees_to_try(
     harmless = TOLERANCE / MARGIN / np.sqrt(datasets.shape[1])
     lower = []
     for axis, degree in enumerate(degrees, start=1):
-        series = np.moveaxis(table, axis, -1) @ _to_coefficients(degree + 1).T
+        series = table.swapaxes(axis, -1) @ _to_coefficients(degree + 1).T
         sizes = np.abs(series).reshape(-1, degree + 1).max(axis=0)
         last = int(np.flatnonzero(sizes > harmless).max(initial=0))
         lower.append(min(last + 2, degree))  # two harmless terms show that it is enough
@@ -110,6 +118,33 @@ def compress(datasets: Array, degrees: tuple[int, ...]) -> Compressed:
         ]
     )
     return Compressed(_nodes(datasets, degrees), counts.reshape(len(counts), -1), shape)
+
+
+def compress_one(data: Array, degree: int) -> Compressed:
+    """Compress one data set of single numbers, and give it its Gauss rule.
+
+    That rule sums polynomials as the data do, with one node for each two degrees. In a
+    basis that is orthonormal over the data, multiplying by x is a symmetric matrix. Its
+    eigenvalues are the nodes, and its eigenvectors' squared sums are the weights.
+    """
+    centre, radius = _span(data)
+    z = (data.ravel() - centre) / (radius or 1)
+    basis = np.linalg.qr(_polynomials(z, degree // 2)).Q
+    nodes, vectors = np.linalg.eigh(basis.T * z @ basis)
+    weights = (basis.sum(axis=0) @ vectors)[None] ** 2
+    counts = weights @ _polynomials(nodes, degree) @ _to_coefficients(degree + 1)
+
+    def unscaled(z: Array) -> Array:
+        x = (centre + radius * z).clip(data.min(), data.max())
+        return x.reshape(-1, *data.shape[1:])
+
+    values = unscaled(_unit_grid((degree,)))
+    return Compressed(values, counts, (degree + 1,), (unscaled(nodes), weights))
+
+
+def _polynomials(z: Array, degree: int) -> Array:
+    """Return T_k(z) = cos(k arccos z), quicker on few points than a recursion."""
+    return np.cos(np.arccos(z.clip(-1, 1))[:, None] * np.arange(degree + 1))
 
 
 def _lagrange_sums(coordinates: list[Array], degrees: tuple[int, ...]) -> Array:

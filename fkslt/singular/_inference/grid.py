@@ -44,7 +44,7 @@ class Grid(NamedTuple):
 
 def parameter_box(model: Adapter) -> Array:
     """Return the model's bounds, if quadrature can use them."""
-    box = model.bounds()
+    box = model.bounds
     if len(box) > MAX_PARAMETERS:
         raise ValueError(
             f"a grid in {len(box)} parameters is too large: quadrature takes at most "
@@ -53,13 +53,21 @@ def parameter_box(model: Adapter) -> Array:
     return box
 
 
-def integrate(model: Adapter, values: Array, counts: Array, beta: float) -> Grid:
+def integrate(
+    model: Adapter,
+    values: Array,
+    counts: Array,
+    beta: float,
+    summary: tuple[Array, Array] | None = None,
+) -> Grid:
     """Integrate the posterior given each row of ``counts`` on the same ``values``.
 
     The box is cut into cells with a product rule in each, and the cells that hold
     most of the error are halved. A cell's error comes from its own nodes and corners
     (``cells``), and from independent points that look for what those miss
     (``witnesses``). Whatever is unexplained when the nodes run out stays in the error.
+
+    ``summary`` holds fewer values, with counts, that give the same likelihood.
     """
     box = parameter_box(model)
     d = len(box)
@@ -69,7 +77,7 @@ def integrate(model: Adapter, values: Array, counts: Array, beta: float) -> Grid
             f"a grid in {d} parameters for {len(values)} observations is too large: "
             "give the data as Counts, or use method='tempering'"
         )
-    log_density = partial(_log_density, model, values, counts, beta)
+    log_density = partial(_log_density, model, *(summary or (values, counts)), beta)
     draws = prior_draws(model, box)
     # Out of step, m terms add up to √m times their size. In step, at a peak, to m.
     reach = float(np.clip(2 * np.sqrt(len(values)), *REACH))
@@ -220,9 +228,9 @@ def _weighted_nodes(mesh: Mesh, log_z: Array) -> tuple[Array, Array]:
         logs += log_scale[some, None]
         logs += np.log(cube.weights)[:, None]
         keep = logs.max(axis=-1) > np.log(NEGLIGIBLE)
-        logs = logs[keep]
-        points.append(mesh.place(cells[some], cube.nodes)[keep])
-        weights.append(np.exp(logs, where=logs > UNDERFLOW, out=np.zeros_like(logs)))
+        logs, nodes = logs[keep], mesh.place(cells[some], cube.nodes)
+        points.append(nodes.reshape(-1, mesh.d).compress(keep.ravel(), axis=0))
+        weights.append(np.exp(np.maximum(logs, UNDERFLOW)) * (logs > UNDERFLOW))
     joined = np.concatenate(weights)
     joined /= joined.sum(axis=0)
     return np.concatenate(points), joined.T
@@ -246,7 +254,7 @@ def _share_outside(
 def _cut_off(model: Adapter, box: Array, points: Array) -> Array:
     """Mark the points near any face of the box beyond which the prior goes on."""
     close, beyond = [], []
-    for k, (low, high) in enumerate(box):
+    for k, (low, high) in enumerate(box.tolist()):
         for face, margin in [(low, (low - high) / 50), (high, (high - low) / 50)]:
             close.append(np.flatnonzero(np.abs(points[:, k] - face) < abs(margin)))
             beyond.append(points[close[-1]])

@@ -15,6 +15,7 @@ from fkslt.singular._inference.cells import (
     assess,
     filled,
     lagrange,
+    products,
     rule,
 )
 from fkslt.singular._inference.witnesses import NUDGE, beyond_faces, outstanding, within
@@ -22,6 +23,7 @@ from fkslt.singular._models.protocol import Array
 
 FIRST_PIECES = {1: 16, 2: 4, 3: 4}  # of each axis, by the number of parameters
 BLOCK = 2**16  # log densities assessed at once
+HEARD = 2**18  # numbers held at once for the witnesses
 THINNEST = 2**11  # floating-point numbers across a cell that may still be halved
 JUMP = 2.0**-30  # what is still rough in this share of the box is a jump, not a peak
 AGREEMENT = 0.01  # between a witness's log density and its cell's polynomial
@@ -64,6 +66,7 @@ class Mesh:
         self.log_density, self.box = log_density, box
         self.datasets, self.reach, self.d = datasets, reach, len(box)
         self.sides, pieces = box[:, 1] - box[:, 0], FIRST_PIECES[self.d]
+        self.interior = np.nextafter(box, box[:, ::-1])
         places = np.indices([pieces] * self.d).reshape(self.d, -1).T
         self.width = np.tile(self.sides / pieces, (len(places), 1))
         self.low = box[:, 0] + self.width * places
@@ -86,7 +89,8 @@ class Mesh:
 
     def place(self, cells: Array, unit_points: Array) -> Array:
         """Map points of the unit cube into each cell: (cells, points, parameters)."""
-        return self.low[cells, None] + self.width[cells, None] * unit_points
+        low, width = self.low.take(cells, axis=0), self.width.take(cells, axis=0)
+        return low[:, None] + width[:, None] * unit_points
 
     def _unit(self, points: Array, cells: Array) -> Array:
         return (points - self.low.take(cells, axis=0)) / self.width.take(cells, axis=0)
@@ -143,7 +147,7 @@ class Mesh:
             logs = self.log_density(points.swapaxes(0, 1).reshape(-1, self.d))
             logs = logs.reshape(-1, len(some), self.datasets)
             logs, at_corners = logs[: len(nodes)], logs[len(nodes) :]
-            self.logs.update((cell, logs[:, i].copy()) for i, cell in enumerate(some))
+            self.logs.update(zip(some.tolist(), map(np.array, logs.swapaxes(0, 1))))
             sides = self.width[some] / self.sides
             reach = np.where(sides.min(axis=1) > JUMP, self.reach, 0)
             behind = self._behind_edges(some, logs, at_corners)
@@ -160,7 +164,7 @@ class Mesh:
         if logs.min() > ZERO:
             return at_corners
         cut = ((logs.min(axis=0) < ZERO) & (logs.max(axis=0) > ZERO)).any(axis=1)
-        points = self._corners(cells, rule(self.d).nodes.min() / 2)
+        points = self._corners(cells, rule(self.d).margin / 2)
         moved = cut[:, None] & (points != self._corners(cells, NUDGE)).any(axis=-1)
         behind = at_corners.copy()
         if moved.any():
@@ -174,56 +178,73 @@ class Mesh:
         No sliver then lies between two cells' corners, and none is a round number,
         at which a density may have a pole.
         """
-        corners = rule(self.d).corners
-        points = self.place(cells, corners + NUDGE * (2 * corners - 1))
-        low, high = self.box.T
-        margin = clearance * self.width[cells, None]
-        least = np.maximum(low + margin, np.nextafter(low, high))
-        most = np.minimum(high - margin, np.nextafter(high, low))
-        return np.clip(points, least, most)
+        cube = rule(self.d)
+        points = self.place(cells, cube.corners + NUDGE * cube.tilts.T)
+        (low, high), (first, last) = self.box.T, self.interior.T
+        margin = clearance * self.width.take(cells, axis=0)[:, None]
+        least, most = np.maximum(low + margin, first), np.minimum(high - margin, last)
+        return np.minimum(np.maximum(points, least), most)
 
     def _roots(self, points: Array) -> Array:
         """Return the cell of the first grid that holds each point."""
         pieces, cells = FIRST_PIECES[self.d], np.zeros(len(points), int)
         for x, low, width in zip(points.T, self.low[0], self.width[0]):
-            place = np.searchsorted(low + width * np.arange(1, pieces), x, "right")
-            cells = pieces * cells + place
+            cells *= pieces
+            for face in low + width * np.arange(1, pieces):
+                cells += x >= face
         return cells
 
     def _descend(self, points: Array, cells: Array) -> Array:
         """Follow each point down its tree, from the given cell to its leaf."""
-        while len(moving := np.flatnonzero(self.first_half[cells])):
-            second = self.first_half[cells[moving]] + 1
-            axis = self.cut_axis[cells[moving]]
-            cells[moving] = second - (points[moving, axis] < self.low[second, axis])
+        cut_at = self.low[self.first_half + 1, self.cut_axis]
+        moving = np.flatnonzero(self.first_half[cells] > 0)
+        while len(moving):
+            parent = cells[moving]
+            x = points.take(self.d * moving + self.cut_axis[parent])
+            cells[moving] = child = self.first_half[parent] + (x >= cut_at[parent])
+            moving = moving[self.first_half[child] > 0]
         return cells
 
     def hear(self) -> bool:
-        """Compare the witnesses with leaves new to them. Say whether there were any."""
+        """Compare the witnesses with leaves new to them. Say if an error grew."""
         heard = Witnesses._make(map(np.concatenate, zip(self.heard, *self.waiting)))
         self.heard, self.waiting = heard, []
         which = np.flatnonzero(heard.new | (self.first_half[heard.home] > 0))
         if not len(which):
             return False
         heard.new[:] = False
-        heard.home[which] = self._descend(heard.points[which], heard.home[which])
-        which = which[heard.home[which].argsort(kind="stable")]
+        points = heard.points.take(which, axis=0)
+        heard.home[which] = self._descend(points, heard.home[which])
+        home = heard.home[which].astype(np.min_scalar_type(len(self.low)))
+        which = which[home.argsort(kind="stable")]  # short integers sort in linear time
         keep = np.ones(len(heard.home), bool)
-        for rows in blocks(len(which), self.datasets + len(rule(self.d).nodes)):
+        errors = self.found.log_error.copy()
+        width = self.datasets + len(rule(self.d).nodes)
+        for rows in blocks(len(which), width, size=HEARD):
             keep[which[rows]] = self._examine(which[rows])
-        self.heard = Witnesses._make(field[keep] for field in heard)
-        return True
+        self.heard = Witnesses._make(field.compress(keep, axis=0) for field in heard)
+        return bool((self.found.log_error > errors).any())
 
     def _interpolate(self, points: Array, home: Array) -> Array:
         """Return the polynomials' log densities at points, sorted by their leaves."""
-        basis = lagrange(self._unit(points, home)).T
+        factors = lagrange(self._unit(points, home))
+        if self.datasets > 1 or self.d == 1:
+            return self._combine(products(factors).T, home)
+        # For one data set it is cheaper to sum along the last axis before the others.
+        lines = self._combine(factors[-1].T, home, lines=True)
+        return np.einsum("pk,kp->p", lines, products(factors[:-1]))[:, None]
+
+    def _combine(self, basis: Array, home: Array, lines: bool = False) -> Array:
+        """Weigh the logs of each row's leaf, or each of its ``lines`` of nodes."""
         changes = np.flatnonzero(home[1:] != home[:-1]) + 1
-        expected, edges = np.empty((len(points), self.datasets)), self.found.cut.any()
-        for start, stop in pairwise([0, *changes.tolist(), len(points)]):
+        width = ORDERS[self.d] ** (self.d - 1) if lines else self.datasets
+        sums, edges = np.empty((len(home), width)), self.found.cut.any()
+        for start, stop in pairwise([0, *changes.tolist(), len(home)]):
             logs = self.logs[home[start]]
             logs = filled(logs) if edges else logs
-            np.matmul(basis[start:stop], logs, out=expected[start:stop])
-        return expected
+            logs = logs.reshape(width, -1).T if lines else logs
+            np.matmul(basis[start:stop], logs, out=sums[start:stop])
+        return sums
 
     def _examine(self, which: Array) -> Array:
         """Compare witnesses with their cells. Say which of them to keep."""

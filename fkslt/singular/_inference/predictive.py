@@ -7,7 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fkslt._numerics import blocks
-from fkslt.singular._inference.chebyshev import Compressed, compress, degrees_to_try
+from fkslt.singular._inference.chebyshev import (
+    Compressed,
+    compress,
+    compress_one,
+    degrees_to_try,
+)
 from fkslt.singular._inference.grid import Grid, integrate, parameter_box
 from fkslt.singular._inference.witnesses import prior_draws, within
 from fkslt.singular._models.adapter import Adapter
@@ -16,8 +21,9 @@ from fkslt.singular._models.protocol import Array
 
 BLOCK = 2**18  # log-likelihoods held at once
 TRIALS = 64  # draws from the prior on which a lower degree of polynomial is tried
+GAUSS_REACH = 2500  # observations: over more, a Gauss rule's errors can add up too far
 TINY = 1e-300  # keeps the log of an underflowed mean finite
-SAFE_EXPONENT = -600  # above it, 1 / q cannot overflow even when summed
+SAFE_EXPONENT = -600  # within ± this, exp cannot overflow even when summed
 
 
 class Pointwise(NamedTuple):
@@ -64,6 +70,8 @@ def log_predictive(
 
 
 def _log_mean(logs: Array, weights: Array) -> Array:
+    if logs.min() > SAFE_EXPONENT and logs.max() < -SAFE_EXPONENT:
+        return np.log(weights @ np.exp(logs))
     top = logs.max(axis=0)
     shifted = logs - top
     return top + np.log(np.maximum(weights @ np.exp(shifted, out=shifted), TINY))
@@ -104,8 +112,14 @@ def by_quadrature(
     plain = all((data.counts == 1).all() for data in datasets)
     if plain and len(degrees) in (1, 2) and worthwhile:
         values = np.array([data.values for data in datasets])
-        for tried in degrees_to_try(values, degrees, partial(_prior_trials, model)):
-            solved = _compressed(model, compress(values[left], tried), beta)
+        tries = degrees_to_try(values, degrees, partial(_prior_trials, model))
+        alone = len(values) == len(degrees) == 1 and first.n <= GAUSS_REACH
+        for tried in tries:
+            if alone and tried != tries[-1]:  # trials found this degree ample
+                small = compress_one(first.values, *tried)
+            else:
+                small = compress(values[left], tried)
+            solved = _compressed(model, small, beta)
             if len(solved.rows):
                 yield solved._replace(rows=left[solved.rows])
             left = np.delete(left, solved.rows)
@@ -137,7 +151,7 @@ def _prior_trials(model: Adapter, values: Array) -> Array:
 
 def _compressed(model: Adapter, small: Compressed, beta: float) -> Group:
     """Integrate on a Chebyshev grid. Return the data sets that it resolves."""
-    grid = integrate(model, small.values, small.counts, beta)
+    grid = integrate(model, small.values, small.counts, beta, small.gauss)
     averages = pointwise(model, small.values, grid.points, grid.weights, beta)
     good = small.resolves(averages.log_predictive) & small.resolves(averages.mean)
     sums = Totals._make(column[good] for column in totals(averages, small.counts))

@@ -17,7 +17,6 @@ from fkslt.singular._models.protocol import Array
 SPREAD = {1: 1024, 2: 2048, 3: 4096}  # evenly spread points, by number of parameters
 LANDMARKS = {1: 192, 2: 768, 3: 2048}  # points near zero, a face or an observation
 LANDMARK_SHARES = 0.3, 0.3, 0.1, 0.3  # near zero, the data or a face; and anywhere
-PRIOR_DRAWS = 256  # one of them falls in any region that holds 2% of the prior
 SEARCHED, SEARCH_ROUNDS = 128, 30  # points in a round; the last spans 2e-9 of the box
 CLOSEST = 1e-5  # to a landmark, as a share of its scale
 NUDGE = 1e-6  # how far beyond a cell's face we look, as a share of its width
@@ -25,7 +24,7 @@ NUDGE = 1e-6  # how far beyond a cell's face we look, as a share of its width
 
 def prior_draws(model: Adapter, box: Array) -> Array:
     """Return draws from the prior, which may be far narrower or wider than the box."""
-    draws = model.sample_start(PRIOR_DRAWS, np.random.default_rng(0))
+    draws = model.fixed_draws
     if draws.shape[1] != len(box):
         raise ValueError(
             f"bounds has {len(box)} pairs (low, high), but sample_prior draws "
@@ -44,13 +43,13 @@ def within(box: Array, points: Array) -> Array:
 
 def scouts(box: Array, values: Array, draws: Array) -> Array:
     """Return points inside the box at which to look for mass."""
-    low, high = box.T
-    even = low + (high - low) * _even_points(SPREAD[len(box)], len(box))
-    columns = [
-        _near_landmarks(ends, values.ravel(), chance)
-        for ends, chance in zip(box, _chances(len(box)))
-    ]
-    return within(box, np.concatenate([even, np.column_stack(columns), draws]))
+    d, columns = len(box), []
+    lattice = _even_points(SPREAD[d], d)
+    for k, (low, high) in enumerate(box.tolist()):
+        even = low + (high - low) * lattice[:, k]
+        near = _near_landmarks(low, high, values.ravel(), _chances(d)[k])
+        columns.append(np.concatenate([even, near, draws[:, k]]))
+    return within(box, np.column_stack(columns))
 
 
 @cache
@@ -87,13 +86,12 @@ def _chances(d: int) -> list[_Chance]:
     ]
 
 
-def _near_landmarks(ends: Array, values: Array, chance: _Chance) -> Array:
+def _near_landmarks(low: float, high: float, values: Array, chance: _Chance) -> Array:
     """Return values of one coordinate, at every scale, near where modes tend to be.
 
     In bounds that are far too wide, a slope or a scale still lies near zero or near
     a face, and a location lies near an observation.
     """
-    low, high = ends
     observed = values[(chance.observation * len(values)).astype(int)].astype(float)
     width, spread = high - low, float(np.ptp(observed)) or 1.0
     anywhere = low + width * chance.place

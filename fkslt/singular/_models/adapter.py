@@ -1,7 +1,7 @@
 """The one place that asks a user's model what it has, and checks what it returns."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from fkslt.singular._models.protocol import Array
 IMPOSSIBLE = -1e100
 MASS_TOLERANCE = 1e-6  # on the total of truth_nodes' weights, which may be float32
 PROBES = 4096  # points at which an inherited box is tried against a new prior
+FIXED_DRAWS = 256  # one of them falls in any region that holds 2% of the prior
 SURELY_SMALL, FEW = 10**6, 8  # past the first n, a data set of the second is sized up
 NEGLIGIBLE_DROP = 20  # in log density: a factor of 2e-9
 
@@ -47,8 +48,6 @@ class Adapter:
     def __init__(self, model: Any) -> None:
         self.original = model
         self._members: dict[str, Any] = {}
-        self._total = self._member("total_log_likelihood")
-        self._inherited_prior = _inherited_prior(model)
         self._numbers_in_a_row: int | None = None  # of the truth's data; 0 for Counts
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -117,9 +116,18 @@ class Adapter:
             )
         return w
 
+    @cached_property
+    def fixed_draws(self) -> Array:
+        """Draws by ``sample_start`` that are the same in every run."""
+        return self.sample_start(FIXED_DRAWS, np.random.default_rng(0))
+
     def parameters(self) -> int:
         """Return the number of parameters."""
         return self.sample_start(2, np.random.default_rng(0)).shape[1]
+
+    @cached_property
+    def _start_density(self) -> Callable[[Array], Array] | None:
+        return _inherited_prior(self.original)
 
     def log_start(self, points: Array) -> tuple[Array, Array]:
         """Return the log density of ``sample_start``, and what log φ adds to it.
@@ -127,9 +135,9 @@ class Adapter:
         A sampler must anneal the second in, along with the likelihood.
         """
         log_prior, correction = self.log_prior(points), np.zeros(len(points))
-        if self._inherited_prior is None:
+        if self._start_density is None:
             return log_prior, correction
-        log_start = np.asarray(self._inherited_prior(points), float)
+        log_start = np.asarray(self._start_density(points), float)
         reached = log_start > -np.inf
         if (log_prior[~reached] > -np.inf).any():
             raise ValueError(
@@ -139,8 +147,9 @@ class Adapter:
         correction[reached] = log_prior[reached] - log_start[reached]
         return log_start, np.maximum(correction, IMPOSSIBLE)
 
+    @cached_property
     def bounds(self) -> Array:
-        """Return the model's box, with a row (low, high) for each parameter."""
+        """The model's box, with a row (low, high) for each parameter."""
         self.require("quadrature", "bounds")
         box = np.atleast_2d(np.asarray(self.original.bounds, float))
         if (
@@ -164,7 +173,7 @@ class Adapter:
         if _trusted(self.original, "bounds", PRIOR) is not None:
             return True
         # The box was made for another prior, so look for the new one's mass outside.
-        low, high = self.bounds().T
+        low, high = self.bounds.T
         rng = np.random.default_rng(0)
         offsets = rng.uniform(-1, 1, (PROBES, len(low)))
         offsets *= np.geomspace(0.1, 100, PROBES)[:, None]  # in half-widths of the box
@@ -206,8 +215,9 @@ class Adapter:
     ) -> Array:
         """Sum the table against counts, or rows of counts: shape (..., points)."""
         shape = (*counts.shape[:-1], len(points))
-        if self._total is not None and (counts == 1).all():
-            total = np.asarray(self._total(values, points), float)
+        shortcut = self._member("total_log_likelihood")
+        if shortcut is not None and (counts == 1).all():
+            total = np.asarray(shortcut(values, points), float)
             if (total < np.inf).all():  # otherwise the table will show what is wrong
                 return np.broadcast_to(np.maximum(total, IMPOSSIBLE), shape)
         total = np.empty(shape[::-1])  # a row for each point, as the grid holds them

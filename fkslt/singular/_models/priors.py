@@ -25,14 +25,13 @@ class UniformPrior:
 
     def log_prior(self, w: Array) -> Array:
         low, high = self.bounds.T
-        inside = (w >= low) & (w <= high)
-        if inside.all():  # as is usual, and much quicker to see than row by row
-            return np.full(inside.shape[:-1], -np.log(high - low).sum())
-        return np.where(inside.all(axis=-1), -np.log(high - low).sum(), -np.inf)
+        w = np.asfortranarray(w)  # NumPy is slow along a short last axis of C order
+        inside = ((w >= low) & (w <= high)).all(axis=-1)
+        return np.where(inside, -np.log(high - low).sum(), -np.inf)
 
     def sample_prior(self, size: int, rng: np.random.Generator) -> Array:
         low, high = self.bounds.T
-        return rng.uniform(low, high, (size, len(low)))
+        return low + (high - low) * rng.random((size, len(low)))
 
 
 class NormalPrior:

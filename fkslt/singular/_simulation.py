@@ -299,8 +299,8 @@ def _sampled(
     records, traces = [], []
     runs = sample(model, datasets, beta, method, length, rng)
     for data, found in zip(datasets, runs):
-        points = found.w.reshape(length.chains * length.draws, -1)
-        trace = model.total_log_likelihood(data.values, data.counts, points)
+        points = found.points
+        trace = found.log_likelihood(model, data)
         traces.append(trace.reshape(length.chains, length.draws))
         sums = _subsampled_totals(model, data, beta, points, weights, trace, rng)
         if on_nodes:

@@ -7,7 +7,9 @@ has more of its proposals refused.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
+from fkslt._numerics import blocks
 from fkslt.singular._models.priors import LOG_ROOT_2PI
 from fkslt.singular._models.protocol import Array
 
@@ -16,7 +18,7 @@ EM_STEPS = 3  # later steps add little to the share of proposals that is accepte
 BROAD_WEIGHT, BROAD_VARIANCE = 0.03, 2.0  # one more component covers the tails
 MARGIN = 0.8  # a guide that is too wide wastes proposals, but one too narrow misleads
 RIDGE = 1e-12  # in correlations: copies of one particle still give a normal law
-LOWEST_EXPONENT = -700  # exp is slow where it underflows
+LOWEST_EXPONENT = -100  # exp is slow as it nears underflow
 
 
 class Guide(NamedTuple):
@@ -32,15 +34,27 @@ class Guide(NamedTuple):
 
         The shares have a row for each component and a column for each row of w.
         """
-        z = self.inverse_roots @ (w.T.copy() - self.means[..., None])
+        (count, d), origin = self.means.shape, self.means[-1]
         log_volumes = np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
-        log_volumes += w.shape[1] * LOG_ROOT_2PI
-        logs = (np.log(self.weights) - log_volumes)[:, None]
-        logs = logs - np.einsum("kdn,kdn->kn", z, z) / 2
+        peaks = np.log(self.weights) - log_volumes - d * LOG_ROOT_2PI
+        # One matrix takes (w - origin, 1) to the z / √2 of every component.
+        shifts = self.inverse_roots @ (origin - self.means)[..., None]
+        to_z = np.dstack([self.inverse_roots, shifts]).reshape(-1, d + 1) / np.sqrt(2)
+        lifted = np.vstack([w.T - origin[:, None], np.ones(len(w))])
+        logs = np.empty((count, len(w)))
+        for some in blocks(len(w), count * d):
+            z = (to_z @ lifted[:, some]).reshape(count, d, -1)
+            logs[:, some] = peaks[:, None] - np.einsum("kdn,kdn->kn", z, z)
         top = logs.max(axis=0)
-        terms = np.exp(np.maximum(logs - top, LOWEST_EXPONENT))
+        logs -= top
+        terms = np.exp(np.maximum(logs, LOWEST_EXPONENT, out=logs), out=logs)
         total = terms.sum(axis=0)
-        return top + np.log(total), terms / total
+        return top + np.log(total), np.divide(terms, total, out=terms)
+
+    def log_density(self, w: Array) -> Array:
+        """Return the log density alone, in bounded memory."""
+        rows = blocks(len(w), len(self.weights))
+        return np.concatenate([self.assess(w[some])[0] for some in rows])
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         """Return independent draws."""
@@ -51,6 +65,11 @@ class Guide(NamedTuple):
         ]
         return np.concatenate(groups).take(rng.permutation(size), axis=0)
 
+    def from_uniform(self, u: Array) -> Array:
+        """Turn points of a unit cube into draws. The first axis picks the component."""
+        component = np.searchsorted(self.weights[:-1].cumsum(), u[:, 0])
+        return self.means[component] + self._shaped(ndtri(u[:, 1:]), component)
+
     def redraw(
         self, w: Array, component: Array, fresh: Array, rng: np.random.Generator
     ) -> Array:
@@ -59,30 +78,45 @@ class Guide(NamedTuple):
         ``fresh`` is the share of the standard deviation that is drawn anew: 1 forgets
         the row, and a small share takes a short step of the component's shape.
         """
-        noise = rng.standard_normal(w.shape) * fresh[:, None]
-        for k, root in enumerate(self.roots):
-            rows = np.flatnonzero(component == k)
-            noise[rows] = noise[rows] @ root.T
+        noise = self._shaped(rng.standard_normal(w.shape) * fresh[:, None], component)
         centre = self.means[component]
         return centre + np.sqrt(1 - fresh**2)[:, None] * (w - centre) + noise
 
+    def _shaped(self, z: Array, component: Array) -> Array:
+        """Give each row of z, in place, the shape of its component."""
+        for k, root in enumerate(self.roots):
+            rows = np.flatnonzero(component == k)
+            z[rows] = z[rows] @ root.T
+        return z
 
-def fit_guide(points: Array, rng: np.random.Generator, steps: int = EM_STEPS) -> Guide:
+
+def blend(guides: list[Guide]) -> Guide:
+    """Return the equal mixture of some guides."""
+    weights, *rest = map(np.concatenate, zip(*guides))
+    return Guide(weights / len(guides), *rest)
+
+
+def fit_guide(
+    points: Array,
+    rng: np.random.Generator,
+    most: int = MOST_COMPONENTS,
+    margin: float = MARGIN,
+) -> Guide:
     """Fit by a few steps of EM, from clusters around some of the points."""
     size, d = points.shape
     spread = points.std(axis=0)
     spread = np.where(spread > 0, spread, 1)
     # A component needs a few points for each of its d(d + 3)/2 parameters.
-    count = int(np.clip(size // (d * (d + 3) + 30), 1, MOST_COMPONENTS))
+    count = int(np.clip(size // (d * (d + 3) + 30), 1, most))
     scaled = (points - points.mean(axis=0)) / spread
     centres = scaled[rng.choice(size, count, replace=False)]
     nearness = centres @ scaled.T - (centres**2).sum(axis=1, keepdims=True) / 2
     shares = 1.0 * (nearness.argmax(axis=0) == np.arange(count)[:, None])
-    for _ in range(steps if count > 1 else 0):
+    for _ in range(EM_STEPS if count > 1 else 0):
         shares = _from_shares(points, shares, spread).assess(points)[1]
     fitted = _from_shares(points, shares, spread)
     whole = _from_shares(points, np.ones((1, size)), spread)
-    variances = np.append(np.full(len(fitted.weights), 1 + MARGIN / d), BROAD_VARIANCE)
+    variances = np.append(np.full(len(fitted.weights), 1 + margin / d), BROAD_VARIANCE)
     widening = np.sqrt(variances)[:, None, None]
     return Guide(
         weights=np.append(fitted.weights * (1 - BROAD_WEIGHT), BROAD_WEIGHT),
@@ -98,7 +132,7 @@ def _from_shares(points: Array, shares: Array, spread: Array) -> Guide:
     kept = counts >= min(2 * d + 2, counts.max())
     shares, counts = shares[kept] / counts[kept, None], counts[kept]
     means = shares @ points
-    offsets = (points.T.copy() - means[..., None]) / spread[:, None]
+    offsets = (points / spread).T.copy() - (means / spread)[..., None]
     covariances = (offsets * shares[:, None]) @ offsets.mT
     sizes = np.diagonal(covariances, axis1=1, axis2=2)[..., None]
     roots = np.linalg.cholesky(covariances + RIDGE * (sizes + RIDGE) * np.eye(d))

@@ -310,14 +310,13 @@ def _sampled(
     model: Adapter, data: Counts, beta: float, method: str, found: Draws
 ) -> Posterior:
     chains, draws, _ = found.w.shape
-    points = found.w.reshape(chains * draws, -1)
+    points = found.points
     weights = np.full(len(points), 1 / len(points))
     averages = pointwise(model, data.values, points, weights[None], beta)
     sums = totals(averages, data.counts)
 
     watched = data.values[np.linspace(0, len(data.values) - 1, WATCHED).astype(int)]
-    total = model.total_log_likelihood(data.values, data.counts, points)
-    rows = [total, *model.log_likelihood(watched, points).T]
+    rows = [found.log_likelihood(model, data), *model.log_likelihood(watched, points).T]
     if method == "tempering":  # modes of one height may differ in their prior
         rows.append(model.log_prior(points))
     traces = np.reshape(rows, (-1, chains, draws))

@@ -8,6 +8,7 @@ from fkslt import _limits
 from fkslt._checks import require_integer
 from fkslt.montecarlo import Estimate
 from fkslt.singular._models.adapter import Adapter
+from fkslt.singular._models.counts import Counts
 from fkslt.singular._models.protocol import Array
 
 
@@ -43,3 +44,15 @@ class Draws(NamedTuple):
     w: Array
     free_energy: Estimate | None = None
     doubt: str | None = None
+    total: Array | None = None  # the log-likelihood of the data at each point
+
+    @property
+    def points(self) -> Array:
+        """The chains, one after another."""
+        return self.w.reshape(-1, self.w.shape[-1])
+
+    def log_likelihood(self, model: Adapter, data: Counts) -> Array:
+        """Return ``total``, by a pass over the data if the sampler gave none."""
+        if self.total is not None:
+            return self.total
+        return model.total_log_likelihood(data.values, data.counts, self.points)

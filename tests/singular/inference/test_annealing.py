@@ -7,7 +7,7 @@ from scipy import stats
 
 from fkslt import singular
 from fkslt.singular._inference.annealing import Annealing
-from fkslt.singular._inference.guide import fit_guide
+from fkslt.singular._inference.guide import blend, fit_guide
 from fkslt.singular._inference.moves import Move, Mover, Particles, Path
 from tests.singular.inference import known
 
@@ -33,13 +33,14 @@ def test_a_move_keeps_its_law_even_with_a_bad_guide(move, rng):
         assert stats.kstest(2 * column, "norm").pvalue > 1e-5
 
 
-def test_the_guide_is_a_density_and_samples_itself(rng):
-    guide = fit_guide(rng.exponential(size=(500, 1)), rng)
+@pytest.mark.parametrize("fits", [1, 2])
+def test_the_guide_is_a_density_and_samples_itself(fits, rng):
+    guide = blend([fit_guide(rng.exponential(size=(500, 1)), rng) for _ in range(fits)])
     x, step = np.linspace(-15, 20, 20_001, retstep=True)
-    cdf = np.cumsum(np.exp(guide.assess(x[:, None])[0])) * step
+    cdf = np.cumsum(np.exp(guide.log_density(x[:, None]))) * step
     assert_allclose(cdf[-1], 1, rtol=1e-4)
-    draws = guide.sample(5000, rng)[:, 0]
-    assert stats.kstest(draws, lambda z: np.interp(z, x, cdf)).pvalue > 1e-5
+    for draws in guide.sample(5000, rng), guide.from_uniform(rng.random((5000, 2))):
+        assert stats.kstest(draws[:, 0], lambda z: np.interp(z, x, cdf)).pvalue > 1e-5
 
 
 def test_populations_that_disagree_say_so(rng):

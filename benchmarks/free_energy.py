@@ -20,7 +20,7 @@ import numpy as np
 from blackjax.smc import extend_params, resampling
 from scipy import special, stats
 
-from benchmarks.measure import Row, agree_in_mean, duration, race
+from benchmarks.measure import Row, agree_in_mean, duration, race, ratio_noise
 from fkslt import singular
 
 N, UNITS, GOAL, SEEDS = 200, 2, 0.05, 200
@@ -139,8 +139,6 @@ def run() -> list[Row]:
     )
     each = np.array([ours.seconds, smc.seconds]) / SEEDS
     errors = np.sqrt((misses**2).mean(axis=1))
-    # The relative standard error of each mean square, and so of each scaled time.
-    noise = stats.sem(misses**2, axis=1) / errors**2
     our_time, smc_time = each * (errors / GOAL) ** 2
     nested_time = nested.seconds * (error / GOAL) ** 2
     return [
@@ -150,7 +148,7 @@ def run() -> list[Row]:
             _scaled(our_time, each[0], errors[0]),
             f"{_scaled(smc_time, each[1], errors[1])}; compiling {compiling:.0f} s",
             smc_time / our_time,
-            f"{agreement}; ratio ± {np.hypot(*noise):.0%}",
+            f"{agreement}; {ratio_noise(misses**2)}",
         ),
         Row(
             "The same, from one run of the peer and the error that it reports",
@@ -158,6 +156,6 @@ def run() -> list[Row]:
             duration(our_time),
             _scaled(nested_time, nested.seconds, error),
             nested_time / our_time,
-            f"{agreement}; ratio ± {noise[0]:.0%}",
+            f"{agreement}; {ratio_noise(misses[:1] ** 2)}",
         ),
     ]

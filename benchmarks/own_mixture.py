@@ -14,10 +14,10 @@ import numpy as np
 from scipy import special, stats
 
 from benchmarks import nuts
-from benchmarks.measure import Row, agree_in_mean, duration, race
+from benchmarks.measure import Row, agree_in_mean, duration, race, ratio_noise
 from fkslt import singular
 
-N, DATASETS, DRAWS, REACH = 200, 40, 2000, 3
+N, DATASETS, DRAWS, REACH = 200, 200, 2000, 3
 LOW, HIGH = np.array([0, -REACH, -REACH]), np.array([1, REACH, REACH])
 NODES = np.linspace(-7, 7, 57)
 MASS = special.softmax(-(NODES**2) / 2)
@@ -103,11 +103,12 @@ def _our_errors(datasets: np.ndarray) -> np.ndarray:
 def run() -> list[Row]:
     datasets = np.random.default_rng(0).standard_normal((DATASETS, N))
     (compiling,) = race(partial(nuts.compiled, _peer_errors, datasets), repeats=1)
-    ours, theirs = race(partial(_our_errors, datasets), compiling.result, repeats=2)
+    ours, theirs = race(partial(_our_errors, datasets), compiling.result, repeats=1)
     exact = np.array([_exact_errors(x) for x in datasets])
     misses = np.array([ours.result, theirs.result]) - exact
     agree_in_mean("G, T and V", misses.mean(axis=1), stats.sem(misses, axis=1))
     our_error, their_error = np.sqrt((misses**2).mean(axis=(1, 2)))
+    noise = ratio_noise((misses**2).mean(axis=2))
     steps = nuts.WARM_UP + DRAWS * (their_error / our_error) ** 2
     our_time = ours.seconds / DATASETS
     their_time = theirs.seconds / DATASETS * steps / (nuts.WARM_UP + DRAWS)
@@ -118,6 +119,7 @@ def run() -> list[Row]:
             duration(our_time),
             f"{duration(their_time)}, after {duration(compiling.seconds)} to compile",
             their_time / our_time,
-            f"scaled to our rms error of {our_error:.3f}, from {their_error:.3f}",
+            f"scaled to our rms error of {our_error:.3f}, from {their_error:.3f}; "
+            + noise,
         )
     ]

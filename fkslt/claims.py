@@ -128,7 +128,9 @@ def check(
     passed = miss <= tolerance
     shown = _show_prediction(predicted)
     extra = f", allowance {_significant(allowance, 2)}" if allowance else ""
-    detail = f"predicted {shown}, measured {measured} ({miss / se:.1f} se apart{extra})"
+    found = _show_prediction(measured if measured.se else measured.value)
+    verb = "measured" if measured.se else "computed"
+    detail = f"predicted {shown}, {verb} {found} ({miss / se:.1f} se apart{extra})"
     # The chance of failing on another seed if the prediction is exact and the estimate
     # Gaussian: by missing the prediction, or by straying too near a wrong value.
     false_alarm = 2 * ndtr(-STANDARD_ERRORS)
@@ -148,7 +150,7 @@ def check(
 
     record = {
         "predicted": shown,
-        "measured": str(measured),
+        "measured": found,
         "false_alarm": f"{false_alarm:.1e}",
     }
     if allowance:

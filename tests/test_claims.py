@@ -52,6 +52,11 @@ def test_an_estimated_prediction_adds_its_error(capsys):
     assert "2.0 se apart" in capsys.readouterr().out
 
 
+def test_an_exact_value_against_an_estimated_prediction_has_no_error_bar(capsys):
+    check("a sum", Estimate(0.25621, 0), Estimate(0.2561, 0.0001), rival=FAR)
+    assert ", computed 0.2562 (1.1 se apart)" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("se", [0.05, 0.002, 0.00001])
 def test_exact_figures_are_shown_alike_whatever_the_standard_error(se, capsys):
     rival = "a large rival", 246.6512

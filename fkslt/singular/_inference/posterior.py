@@ -244,8 +244,11 @@ def posterior(
     Notes
     -----
     No method can weigh a mode that it never meets. Tempering with the default draws
-    finds one whose basin holds a thousandth of the prior, but can miss a much smaller
-    one without a warning. More draws search more widely.
+    usually finds one whose basin holds a thousandth of the prior. It misses smaller
+    ones more and more often, and without a warning. More draws search more widely.
+
+    On many observations, tempering first looks for a few that, with weights, have the
+    same likelihood. It confirms that on all the data, at every draw that it returns.
 
     Examples
     --------

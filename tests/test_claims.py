@@ -53,7 +53,7 @@ def test_an_estimated_prediction_adds_its_error(capsys):
 
 
 def test_an_exact_value_against_an_estimated_prediction_has_no_error_bar(capsys):
-    check("a sum", Estimate(0.25621, 0), Estimate(0.2561, 0.0001), rival=FAR)
+    check("a sum", Estimate(0.25621, 0), Estimate(0.2561, 0.0001))
     assert ", computed 0.2562 (1.1 se apart)" in capsys.readouterr().out
 
 

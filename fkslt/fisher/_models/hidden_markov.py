@@ -222,6 +222,8 @@ def _sort_key(symbol: Any) -> tuple[int, Any]:
 
 def _sequence(item: Any, code: dict[Any, int]) -> Any:
     """One observation, in whatever container, as a flat sequence of symbols."""
+    if type(item) is np.ndarray and item.ndim == 1 and item.dtype.kind in "iuf":
+        return item  # the usual case: spare it the slower questions below
     if isinstance(item, str):
         is_word = item in code and not code.keys() >= set(item)
         return [item] if is_word else item

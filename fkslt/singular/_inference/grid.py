@@ -19,6 +19,7 @@ from fkslt.singular._models.adapter import IMPOSSIBLE, Adapter
 from fkslt.singular._models.protocol import Array
 
 TOLERANCE = 1e-3  # on a cautious estimate: the true error is usually far smaller
+RESERVE = TOLERANCE / 20  # of it, kept for the mass that the bounds cut off
 MAX_PARAMETERS = 3  # a product rule in more has too many nodes
 MAX_NODES = 1_000_000
 MAX_EVALUATIONS = 2_000_000_000  # nodes times observations
@@ -143,7 +144,8 @@ def _refine(mesh: Mesh, max_cells: int) -> tuple[Array, Array]:
         share = _exp(log_share)
         error = share.sum(axis=0)
 
-        goal = TOLERANCE**2 if mesh.d == 1 and len(cells) < CHEAP_LINE else TOLERANCE
+        allowed = _allowed_error(log_z)
+        goal = TOLERANCE**2 if mesh.d == 1 and len(cells) < CHEAP_LINE else allowed
         room = (max_cells - len(cells)) // 2  # half is kept for what halving reveals
         refining = False
         if error.max() > goal and room > 0:
@@ -163,9 +165,15 @@ def _refine(mesh: Mesh, max_cells: int) -> tuple[Array, Array]:
         if high.any():
             mesh.call_neighbours(cells[high], height[high].argmax(axis=1))
         if not mesh.hear() and not refining:
-            if error.max() > TOLERANCE:
+            if error.max() > allowed:
                 error = np.minimum(error, _measured_error(mesh, share, log_z))
             return log_z, error
+
+
+def _allowed_error(log_z: Array) -> float:
+    """Return the cells' part of the tolerance: halving cannot reduce the rest."""
+    round_off = np.spacing(np.abs(log_z).max(where=log_z > ZERO, initial=0))
+    return max(TOLERANCE - RESERVE - round_off, TOLERANCE / 10)
 
 
 def _measured_error(mesh: Mesh, share: Array, log_z: Array) -> Array:

@@ -80,6 +80,15 @@ def test_counts_reach_a_hundred_million():
     assert_allclose(fit.functional_variance, 1, rtol=1e-5)
 
 
+@pytest.mark.parametrize("n", [5 * 10**11, 2 * 10**12])
+def test_round_off_does_not_tip_a_resolved_posterior_past_the_tolerance(n, rng):
+    model = singular.ContaminatedNormal((0.5, 1.5))
+    lattice = np.arange(-8, 8.1, 0.25)
+    tables = rng.multinomial(n, special.softmax(-(lattice**2) / 2), 20)
+    fits = [singular.posterior(model, singular.Counts(lattice, t)) for t in tables]
+    assert all(fit.converged for fit in fits)
+
+
 def test_a_likelihood_with_a_jump(uniform_up_to, rng):
     data = rng.random(50)
     fit = singular.posterior(uniform_up_to, data)

@@ -126,9 +126,8 @@ def check(
     miss, se = _distance(measured, predicted)
     tolerance = STANDARD_ERRORS * se + allowance
     passed = miss <= tolerance
-    shown = _show_prediction(predicted)
+    shown, found = _show_figure(predicted), _show_figure(measured)
     extra = f", allowance {_significant(allowance, 2)}" if allowance else ""
-    found = _show_prediction(measured if measured.se else measured.value)
     verb = "measured" if measured.se else "computed"
     detail = f"predicted {shown}, {verb} {found} ({miss / se:.1f} se apart{extra})"
     # The chance of failing on another seed if the prediction is exact and the estimate
@@ -141,7 +140,7 @@ def check(
         decisive = rival_miss > STANDARD_ERRORS * rival_se + allowance
         passed = passed and decisive
         verb = "rules" if decisive else "too noisy to rule"
-        detail += f"; {verb} out {name}, {_show_prediction(wrong)}"
+        detail += f"; {verb} out {name}, {_show_figure(wrong)}"
         gap = abs(_value(predicted) - _value(wrong))
         false_alarm += ndtr(STANDARD_ERRORS - (gap - allowance) / rival_se)
     if catches is not None:
@@ -357,11 +356,11 @@ def _significant(number: float, digits: int) -> str:
     return f"{float(f'{number:.7g}'):z.{digits}g}"
 
 
-def _show_prediction(number: float | Fraction | Estimate) -> str:
-    """An estimate with its ±, or else four digits and at least two decimal places."""
-    if isinstance(number, Estimate):
+def _show_figure(number: float | Fraction | Estimate) -> str:
+    """An estimate with its ±; an exact value to four digits, or two decimal places."""
+    if isinstance(number, Estimate) and number.se:
         return str(number)
-    value = float(number)
+    value = _value(number)
     return f"{value:.2f}" if abs(value) >= 100 else _significant(value, 4)
 
 

@@ -57,6 +57,13 @@ def test_an_exact_value_against_an_estimated_prediction_has_no_error_bar(capsys)
     assert ", computed 0.2562 (1.1 se apart)" in capsys.readouterr().out
 
 
+def test_an_exact_prediction_or_rival_has_no_error_bar(capsys):
+    check("a mean", Estimate(0.3, 0.1), Estimate(0.25, 0), rival=("d", Estimate(2, 0)))
+    shown = capsys.readouterr().out
+    assert "predicted 0.25, " in shown
+    assert "rules out d, 2\n" in shown
+
+
 @pytest.mark.parametrize("se", [0.05, 0.002, 0.00001])
 def test_exact_figures_are_shown_alike_whatever_the_standard_error(se, capsys):
     rival = "a large rival", 246.6512

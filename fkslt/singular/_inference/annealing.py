@@ -22,6 +22,7 @@ from fkslt.singular._models.protocol import Array
 POPULATIONS = 16  # the fewest: a standard error from 16 is itself good to a fifth
 KEPT = 0.6  # the share of the effective size that one step of cooling keeps
 MOST_STEPS = 2000  # each multiplies t by about 1 + 1/√λ, so real work needs far fewer
+MOST_SWEEPS = 100  # at one temperature, however many parameters there are
 EXAMPLES = 768  # particles on which proposals are tuned, in a few parameters
 TILT = 1.6  # the lowest 2% of energies give 9% of the examples
 MAX_ERROR = 0.25  # in log Z: past it, under half of 16 populations carry the weight
@@ -78,16 +79,18 @@ class Annealing:
         self.particles = self.particles.take((starts + rows).ravel())
         self.log_weights = np.repeat(self.log_evidence[:, None], size, axis=1)
 
-    def pool(self, size: int) -> None:
+    def pool(self, size: int) -> Array:
         """Replace the populations by ``size`` equally weighted particles, in order.
 
         Each population gets a share in proportion to its evidence. The evidence can
-        still be read afterwards, but the run cannot be cooled further.
+        still be read afterwards, but the run cannot be cooled further. Return the rows
+        that were chosen.
         """
         rows = systematic(softmax(self.log_weights.ravel()), size, self.rng)
         self.particles = self.particles.take(rows)
+        return rows
 
-    def move(self, explore: bool = False) -> None:
+    def move(self, explore: bool = False, most_sweeps: int = MOST_SWEEPS) -> None:
         """Move each half of the particles, with proposals tuned on the other half."""
         count, d = self.particles.w.shape
         falls = []
@@ -98,7 +101,7 @@ class Annealing:
             half = self.particles.take(own)
             if explore:
                 mover.sweep(half, Move.RESTART)
-            falls.append(mover.mix(half, most_sweeps=min(6 + 3 * d, 100)))
+            falls.append(mover.mix(half, min(6 + 3 * d, most_sweeps)))
             self.particles.put(own, half)
         self.lag = max(self.lag, float(np.mean(falls)) - LAG_NOISE / np.sqrt(count))
 

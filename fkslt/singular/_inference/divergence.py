@@ -1,0 +1,169 @@
+"""K(w) as a weighted sum, over some observations, of terms that cannot be negative.
+
+With f = log(p/q), the term is f + exp(-f) - 1. Its mean under the truth is K, since q/p
+has the mean 1. It vanishes wherever q = p, so any observations with any positive
+weights give a function that is zero at every true parameter.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from fkslt._numerics import blocks
+from fkslt.singular._inference.annealing import EXCLUDED
+from fkslt.singular._models.adapter import Adapter
+from fkslt.singular._models.counts import distinct
+from fkslt.singular._models.protocol import Array
+
+LARGEST_LOG_RATIO = 100  # of q to p: exp cannot overflow, and K is huge all the same
+PARTICLES_TO_A_POINT, POINTS_TO_A_PARAMETER = 8, 20  # the size of a sample of the truth
+LARGE_SAMPLE = 20_000  # is drawn first, and kept whole if it has few distinct values
+TOO_FAR = 10  # standard errors by which the mean of q/p may fall short of 1
+ROUND_OFF = 1e-12  # in that mean
+SUBSET_SIZES = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192)
+SAVING = 3  # the factor by which a subset must be smaller than the whole
+MISFIT = 0.05  # in n K: weights that vary so little cost no precision
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Observations and their weights, which stand for the truth."""
+
+    model: Adapter
+    values: Array
+    mass: Array
+    log_truth: Array
+
+    @staticmethod
+    def on_nodes(model: Adapter) -> "Rule":
+        """Return the rule of the model's own ``truth_nodes``."""
+        model.require("K(w)", "truth_nodes", "log_truth")
+        values, mass = model.truth_nodes()
+        return Rule(model, values, mass, model.log_truth(values))
+
+    def log_ratios(self, w: Array) -> Array:
+        """Return -f = log(q/p), with a row for each w and a column for each point."""
+        logs = self.model.log_likelihood(self.values, w) - self.log_truth
+        return np.minimum(logs, LARGEST_LOG_RATIO, out=logs)
+
+    def terms(self, w: Array) -> Array:
+        """Return f + exp(-f) - 1, in the same shape."""
+        logs = self.log_ratios(w)
+        return np.expm1(logs) - logs
+
+    def loss(self, n: float, w: Array) -> Array:
+        """Return n K(w)."""
+        divergence = np.empty(len(w))
+        for rows in blocks(len(w), len(self.mass)):
+            divergence[rows] = self.terms(w[rows]) @ self.mass
+        return n * divergence
+
+    def _reweighted(self, mass: Array) -> "Rule":
+        kept = mass > 0
+        return Rule(self.model, self.values[kept], mass[kept], self.log_truth[kept])
+
+    def random_subset(self, size: int, rng: np.random.Generator) -> "Rule":
+        """Return the rule of ``size`` draws from this one."""
+        chances = np.abs(self.mass) / np.abs(self.mass).sum()
+        return self._reweighted(rng.multinomial(size, chances) / size)
+
+    def subset_sizes(self) -> list[int]:
+        """List the sizes that would save time.
+
+        With under two points to a parameter, a false w might match the truth on all.
+        """
+        least, most = 2 * self.model.parameters(), len(self.mass) / SAVING
+        return [size for size in SUBSET_SIZES if least <= size <= most]
+
+    def fitted_subset(
+        self, sizes: list[int], n: float, w: Array, loss: Array
+    ) -> "Rule | None":
+        """Return the smallest subset found whose n K follows ``loss`` at the draws w.
+
+        As functions of w, the terms lie close to a space of a few dimensions. Keeping
+        their sum in r directions takes r equations, which non-negative least squares
+        meets with r weights. Half of the draws give the directions, and half test them.
+        """
+        w, loss = w[loss < EXCLUDED], loss[loss < EXCLUDED]
+        half = len(w) // 2
+        table = n * self.terms(w[:half]) * self.mass / (1 + loss[:half, None])
+        directions = np.linalg.svd(table, full_matrices=False).Vh
+        for size in (size for size in sizes if size <= half):
+            equations = directions[:size]
+            try:
+                factors = optimize.nnls(equations, equations.sum(axis=1))[0]
+            except RuntimeError:  # it ran out of steps
+                continue
+            few = self._reweighted(factors * self.mass)
+            if np.std(few.loss(n, w[half:]) - loss[half:]) < MISFIT:
+                return few
+        return None
+
+
+@dataclass(frozen=True)
+class TruthSample(Rule):
+    """The rule of ``size`` independent draws from the truth."""
+
+    size: float
+
+    def standard_error(self, w: Array, loss: Array) -> float:
+        """Return the error that the sample leaves in E[K], given draws w and their n K.
+
+        It is the spread of the influences. Their own Monte Carlo noise would add to
+        that, so the two halves of w each estimate them, and the two are multiplied.
+        """
+        first, second = map(
+            self._influence, np.array_split(w, 2), np.array_split(loss, 2)
+        )
+        return math.sqrt(max(first * second @ self.mass, 0) / self.size)
+
+    def _influence(self, w: Array, loss: Array) -> Array:
+        """Return how much more than the average each draw of the truth moves E[K].
+
+        More weight on a draw, with the term k(w), moves E[K] directly by E[k], and
+        through the density of w by -Cov(n K, k).
+        """
+        tilt = (1 - (loss - loss.mean())) / len(w)
+        influence, excess = np.zeros((2, len(self.mass)))
+        for rows in blocks(len(w), len(self.mass)):
+            logs = self.log_ratios(w[rows])
+            ratios_less_one = np.expm1(logs)
+            influence += tilt[rows] @ (ratios_less_one - logs)
+            excess += ratios_less_one.sum(axis=0) / len(w)
+        self._require_mean_zero(excess)
+        return influence - influence @ self.mass
+
+    def _require_mean_zero(self, excess: Array) -> None:
+        """Refuse a model whose q/p - 1 is not zero on average over the sample."""
+        mean = excess @ self.mass
+        se = math.sqrt((excess - mean) ** 2 @ self.mass / self.size)
+        if abs(mean) > TOO_FAR * se + ROUND_OFF:
+            raise ValueError(
+                "q/p does not average to 1 under the truth: the model puts mass where "
+                "the truth has none, or a density lacks its constant. K cannot then be "
+                "estimated from a sample: give the model truth_nodes or kl_divergence."
+            )
+
+
+def sample_of_truth(
+    model: Adapter, particles: int, rng: np.random.Generator
+) -> TruthSample:
+    """Draw a sample that is large enough for a run with so many particles."""
+    purpose = "K(w), without kl_divergence or truth_nodes,"
+    model.require(purpose, "log_likelihood", "sample_truth", "log_truth")
+    size = max(
+        particles // PARTICLES_TO_A_POINT, POINTS_TO_A_PARAMETER * model.parameters()
+    )
+    data = distinct(model.sample_truth(LARGE_SAMPLE, rng))
+    if np.count_nonzero(data.counts) > 2 * size:
+        data = model.sample_truth(size, rng)
+    seen = data.counts > 0
+    values, mass = data.values[seen], data.counts[seen] / data.n
+    log_truth = model.log_truth(values)
+    if log_truth.shape != mass.shape or not np.isfinite(log_truth).all():
+        raise ValueError(
+            "log_truth must give one finite number for each draw of sample_truth"
+        )
+    return TruthSample(model, values, mass, log_truth, data.n)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from enum import Enum, auto
-from itertools import cycle
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ from fkslt.singular._inference.guide import fit_guide
 from fkslt.singular._models.protocol import Array
 
 ACCEPTANCE = 0.3  # near the best for a random walk, in one dimension or many
-GOOD_JUMPS = 0.25  # while more jumps than this are accepted, no other move can compete
 MEMORY = 0.3  # sweeps end once the energies' rank correlation with their past is lower
 MOVED = 0.7  # and this share of the particles has left its place
 LONGEST = 2.0  # in differences of particles: a longer step leaves the population
@@ -51,6 +50,7 @@ class Move(Enum):
 
 
 # Moves of one coordinate follow the arms of a singularity, which often lie on the axes.
+# Jumps are not repeated even if most succeed: what the guide misses would never move.
 ROUND = (Move.JUMP, Move.SLIDE, Move.ONE, Move.SLIDE, Move.SEVERAL, Move.ONE)
 
 
@@ -77,21 +77,18 @@ class Mover:
         """
         ladder = np.sort(particles.energy)
         before = _rank(particles.energy, ladder)
-        moves, moved = cycle(ROUND), np.zeros(len(before), bool)
-        move = next(moves)
-        for _ in range(most_sweeps):
-            accepted = self.sweep(particles, move)
-            moved |= accepted
-            change = _rank(particles.energy, ladder) - before
+        change, moved = np.zeros(len(before)), np.zeros(len(before), bool)
+        for move in islice(cycle(ROUND), most_sweeps):
+            rows = self.sweep(particles, move)
+            moved[rows] = True
+            change[rows] = _rank(particles.energy[rows], ladder) - before[rows]
             forgotten = np.mean(change**2) >= 2 * (1 - MEMORY) * before.var()
             if forgotten and moved.mean() >= MOVED:
                 break
-            if move is not Move.JUMP or accepted.mean() < GOOD_JUMPS:
-                move = next(moves)
         return -float(change.mean())
 
     def sweep(self, particles: Particles, move: Move) -> Array:
-        """Offer every particle one move, and return which of them accepted."""
+        """Offer every particle one move, and return the rows that accepted."""
         if move in (Move.JUMP, Move.SLIDE):
             w, log_odds = self._by_guide(particles.w, move)
         elif move is Move.RESTART:
@@ -103,10 +100,11 @@ class Mover:
         if move is not Move.RESTART:  # where the proposal cancels the start's density
             gain += new.log_start - particles.log_start
         accepted = gain > -self.rng.standard_exponential(len(w))
-        particles.put(accepted, new.take(accepted))
+        rows = np.flatnonzero(accepted)
+        particles.put(rows, new.take(rows))
         length = self.lengths[move] * np.exp(2 * (accepted.mean() - ACCEPTANCE))
         self.lengths[move] = min(length, LONGEST)
-        return accepted
+        return rows
 
     def _by_guide(self, w: Array, move: Move) -> tuple[Array, Array | float]:
         """Propose by a step that is reversible for the guide; add Hastings' term."""

@@ -106,3 +106,16 @@ def test_an_overridden_prior_counts_in_the_free_energy():
 
     fit = singular.posterior(Moved(), [2.0], method="tempering", rng=0)
     assert abs(fit.free_energy + known.log_normal(1, sd=1.25**0.5)) < 4.5 * fit.error
+
+
+def test_particles_beyond_the_guide_move_although_jumps_suit_the_rest(rng):
+    # Left in place, those with low energies would gain weight at every temperature.
+    def evaluate(w):
+        return np.zeros(len(w)), np.minimum(w[:, 0] ** 2, (w[:, 0] - 100) ** 2) / 2
+
+    far = np.arange(2000) < 700
+    w = rng.standard_normal((2000, 1)) + 100 * far[:, None]
+    particles = Particles(w.copy(), *evaluate(w))
+    mover = Mover(Path(None, evaluate), 1, w[~far], dict.fromkeys(Move, 0.5), rng)
+    mover.mix(particles, most_sweeps=9)
+    assert (particles.w != w)[far].mean() > 0.2

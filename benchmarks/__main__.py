@@ -6,6 +6,7 @@ import sys
 from benchmarks import (
     free_energy,
     growth,
+    measured,
     mixture,
     own_mixture,
     reduced_rank,
@@ -26,7 +27,7 @@ METHODS = {
     "waic": waic.run,
 }
 SCORES = {"gaussian": scores.run_gaussian, "hmm": scores.run_hidden_markov}
-NAMES = [*METHODS, *SCORES, "growth"]
+NAMES = [*METHODS, *SCORES, "measured", "growth"]
 
 
 def main() -> int:
@@ -49,6 +50,13 @@ def main() -> int:
                 status = 1
         if rows:
             print(f"\n{report.comparisons(rows)}", flush=True)
+    if "measured" in names:
+        print("Running measured", file=sys.stderr)
+        try:
+            print(f"\n{report.accuracy(measured.run())}", flush=True)
+        except Disagreement as error:
+            print(f"\n**No table of measured λ:** {error}.")
+            status = 1
     if "growth" in names:
         print("Running growth", file=sys.stderr)
         print(f"\n{report.growth(growth.run())}")

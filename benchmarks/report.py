@@ -5,8 +5,11 @@ import re
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.growth import BOUNDED, FACTOR, LINEAR, Growth
 from benchmarks.measure import Row, duration, rounded
+from benchmarks.measured import Accuracy
 
 PACKAGES = [
     "numpy",
@@ -43,6 +46,24 @@ def comparisons(rows: list[Row]) -> str:
         return [work, row.ours, f"{row.peer}: {row.theirs}", f"{rounded(row.ratio)}×"]
 
     head = ["work *(agreement)*", "fkslt", "peer", "ratio"]
+    return _markdown([head, *map(cells, rows)])
+
+
+def accuracy(rows: list[Accuracy]) -> str:
+    def root_mean_square(values: np.ndarray) -> float:
+        return float(np.sqrt(np.mean(values**2)))
+
+    def cells(row: Accuracy) -> list[str]:
+        return [
+            row.name,
+            f"{row.n:,}",
+            f"{row.exact:.3f}",
+            f"{root_mean_square(row.misses):.3f}",
+            f"{root_mean_square(row.errors):.3f}",
+            f"{np.median(row.seconds):.1f} s ({row.seconds.max():.1f})",
+        ]
+
+    head = ["network", "n", "λ(n)", "true error", "reported", "median time (longest)"]
     return _markdown([head, *map(cells, rows)])
 
 

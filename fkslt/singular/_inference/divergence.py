@@ -41,7 +41,7 @@ class Rule:
         """Return the rule of the model's own ``truth_nodes``."""
         model.require("K(w)", "truth_nodes", "log_truth")
         values, mass = model.truth_nodes()
-        return Rule(model, values, mass, model.log_truth(values))
+        return Rule(model, values, mass, _log_truth(model, values, "of truth_nodes"))
 
     def log_ratios(self, w: Array) -> Array:
         """Return -f = log(q/p), with a row for each w and a column for each point."""
@@ -77,9 +77,7 @@ class Rule:
         least, most = 2 * self.model.parameters(), len(self.mass) / SAVING
         return [size for size in SUBSET_SIZES if least <= size <= most]
 
-    def fitted_subset(
-        self, sizes: list[int], n: float, w: Array, loss: Array
-    ) -> "Rule | None":
+    def fitted_subset(self, n: float, w: Array, loss: Array) -> "Rule | None":
         """Return the smallest subset found whose n K follows ``loss`` at the draws w.
 
         As functions of w, the terms lie close to a space of a few dimensions. Keeping
@@ -88,9 +86,11 @@ class Rule:
         """
         w, loss = w[loss < EXCLUDED], loss[loss < EXCLUDED]
         half = len(w) // 2
+        if not (sizes := [size for size in self.subset_sizes() if size <= half]):
+            return None
         table = n * self.terms(w[:half]) * self.mass / (1 + loss[:half, None])
         directions = np.linalg.svd(table, full_matrices=False).Vh
-        for size in (size for size in sizes if size <= half):
+        for size in sizes:
             equations = directions[:size]
             try:
                 factors = optimize.nnls(equations, equations.sum(axis=1))[0]
@@ -161,9 +161,12 @@ def sample_of_truth(
         data = model.sample_truth(size, rng)
     seen = data.counts > 0
     values, mass = data.values[seen], data.counts[seen] / data.n
-    log_truth = model.log_truth(values)
-    if log_truth.shape != mass.shape or not np.isfinite(log_truth).all():
-        raise ValueError(
-            "log_truth must give one finite number for each draw of sample_truth"
-        )
+    log_truth = _log_truth(model, values, "draw of sample_truth")
     return TruthSample(model, values, mass, log_truth, data.n)
+
+
+def _log_truth(model: Adapter, values: Array, source: str) -> Array:
+    logs = model.log_truth(values)
+    if logs.shape != values.shape[:1] or not np.isfinite(logs).all():
+        raise ValueError(f"log_truth must give one finite number for each {source}")
+    return logs

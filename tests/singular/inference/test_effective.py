@@ -7,7 +7,10 @@ import pytest
 from scipy import special
 
 from fkslt import singular
+from fkslt.montecarlo import Estimate
 from fkslt.singular import effective_learning_coefficient
+from fkslt.singular._inference.divergence import Rule
+from fkslt.singular._inference.mean_loss import Experiment
 from tests.singular.inference.known import (
     log_normal,
     with_flat_prior,
@@ -26,18 +29,57 @@ def assert_near(found, value, most_se=0.02):
     assert abs(found.value - value) < 4.5 * found.se and found.se < most_se
 
 
-def network(closed_form):
-    """Two tanh units on x ~ U[-2, 2], where the truth is noise."""
+def network(closed_form, units=2, truth=np.zeros_like):
+    """Tanh units on x ~ U[-2, 2]. The closed form is for a true curve of zero."""
 
     def curve(x, w):
-        return (w[:, :2, None] * np.tanh(w[:, 2:, None] * x)).sum(axis=1)
+        return (w[:, :units, None] * np.tanh(w[:, units:, None] * x)).sum(axis=1)
 
-    model = with_normal_prior(lambda d, w: log_normal(d[:, 1] - curve(d[:, 0], w)), 4)
-    model.log_truth = lambda data: log_normal(data[:, 1])
-    model.sample_truth = lambda n, rng: np.c_[rng.uniform(-2, 2, n), rng.normal(size=n)]
+    def sample_truth(n, rng):
+        x = rng.uniform(-2, 2, n)
+        return np.c_[x, rng.normal(truth(x))]
+
+    model = with_normal_prior(
+        lambda data, w: log_normal(data[:, 1] - curve(data[:, 0], w)), 2 * units
+    )
+    model.log_truth = lambda data: log_normal(data[:, 1] - truth(data[:, 0]))
+    model.sample_truth = sample_truth
     if closed_form:
         model.kl_divergence = lambda w: curve(NODES + 1, w) ** 2 @ WEIGHTS / 4
     return model
+
+
+def with_nodes(model):
+    """Give the network with a zero truth a product rule of 160 nodes."""
+    x, across = special.roots_legendre(16)
+    y, up = special.roots_hermitenorm(10)
+    nodes = np.stack(np.meshgrid(2 * x, y), axis=-1).reshape(-1, 2)
+    model.truth_nodes = lambda: (nodes, np.outer(up / up.sum(), across / 2).ravel())
+    return model
+
+
+def recording(model):
+    """Keep the shape of every table that the model's likelihood returns."""
+    shapes, log_likelihood = [], model.log_likelihood
+
+    def record(data, w):
+        shapes.append((len(w), len(data)))
+        return log_likelihood(data, w)
+
+    model.log_likelihood = record
+    return shapes
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """Make the runs report given estimates. Those left over stay in the list."""
+    real, estimates = Experiment.run, []
+
+    def run(self):
+        return real(self)._replace(estimate=Estimate(*estimates.pop(0)))
+
+    monkeypatch.setattr(Experiment, "run", run)
+    return estimates
 
 
 def without(model, *names):
@@ -50,13 +92,100 @@ def test_a_tanh_network(n):
     assert_near(effective_learning_coefficient(network(True), n=n, rng=0), TANH[n])
 
 
-def test_a_tanh_network_from_a_sample_of_its_truth():
-    found = effective_learning_coefficient(network(False), n=1000, rng=0)
-    assert_near(found, TANH[1000])
+@pytest.mark.parametrize("prepare", [lambda model: model, with_nodes])
+def test_the_particles_move_on_a_few_points_of_the_truth(prepare):
+    shapes = recording(model := prepare(network(False)))
+    assert_near(effective_learning_coefficient(model, n=1e4, rng=0), TANH[1e4])
+    parameters, points = np.transpose(shapes)
+    assert np.average(points, weights=parameters) < points.max() / 5
+
+
+def test_a_local_coefficient_from_a_sample():
+    # With one unit that is not flat, only its amplitude is pinned.
+    found = effective_learning_coefficient(
+        network(False, units=1), n=1e6, near=[0, 1], radius=0.3, rng=0
+    )
+    assert_near(found, 1 / 2)
 
 
 @pytest.mark.release
-@pytest.mark.parametrize(("closed_form", "n"), [(True, 1e6), (False, 1e2)])
+@pytest.mark.parametrize(
+    ("truth", "n", "value"),  # by the same quadrature as TANH
+    [
+        (np.zeros_like, 1e6, 0.858),
+        (np.tanh, 1e6, 1.428),
+        (lambda x: np.tanh(x / 2) - np.tanh(2 * x), 1e2, 1.494),
+    ],
+)
+def test_six_parameters_reach_two_hundredths(truth, n, value):
+    found = effective_learning_coefficient(network(False, 3, truth), n=n, rng=0)
+    assert_near(found, value)
+
+
+@pytest.mark.parametrize(("scale", "dropped"), [(0.8, False), (5, True)])
+def test_a_wrong_subset_is_corrected_or_dropped(scale, dropped, monkeypatch):
+    # Here λ(n) = n / (18 + 2n), which depends much on the scale of K.
+    def wrong(rule, *_):
+        return Rule(rule.model, rule.values, scale * rule.mass, rule.log_truth)
+
+    monkeypatch.setattr(Rule, "fitted_subset", wrong)
+    model = with_normal_prior(lambda x, w: log_normal(x - w / 3), 1)
+    nodes, mass = special.roots_hermitenorm(30)
+    model.truth_nodes, model.log_truth = lambda: (nodes, mass / mass.sum()), log_normal
+    runs, measure = [], Experiment._measure
+    monkeypatch.setattr(
+        Experiment, "_measure", lambda *a: runs.append(a) or measure(*a)
+    )
+    found = effective_learning_coefficient(model, n=9 / np.sqrt(scale), rng=0)
+    assert_near(found, 1 / (2 + 2 * np.sqrt(scale)), most_se=0.004)
+    assert len(runs) == 1 + dropped
+
+
+def test_nodes_serve_where_the_supports_differ():
+    # x ~ U[0, w] and the truth is w = 1, so K = log w, which no subset can follow.
+    model = with_flat_prior(lambda x, w: np.where(x <= w, -np.log(w), -np.inf), (1, 2))
+    model.truth_nodes = lambda: (np.linspace(0, 1, 50), np.full(50, 0.02))
+    model.log_truth = np.zeros_like
+    assert_near(effective_learning_coefficient(model, n=1000, rng=0), 1000 / 999)
+
+
+def test_a_sample_adds_no_error_where_the_scale_of_k_does_not_matter():
+    model = with_normal_prior(lambda d, w: log_normal(d[:, -1] - w @ d[:, :-1].T), 6)
+    model.sample_truth = lambda n, rng: rng.standard_normal((n, 7))
+    model.log_truth = lambda data: log_normal(data[:, -1])
+    found = effective_learning_coefficient(model, n=1e4, particles=2048, rng=0)
+    assert_near(found, 3, most_se=0.03)
+
+
+@pytest.mark.parametrize(
+    ("each", "options", "runs"),
+    [
+        ((1, 0.019), {}, 1),
+        ((1, 0.03), {}, 3),
+        ((10, 0.06), {}, 2),
+        ((1, 0.1), {}, 6),
+        ((1, 0.1), {"particles": 1024}, 1),
+    ],
+)
+def test_by_default_runs_are_averaged_until_the_goal(each, options, runs, scripted):
+    value, se = each
+    scripted += [(value + k / 100, se) for k in range(9)]
+    found = effective_learning_coefficient(singular.NormalMean(), n=1, rng=0, **options)
+    assert len(scripted) == 9 - runs
+    assert found.value == pytest.approx(value + (runs - 1) / 200)
+    assert found.se == pytest.approx(se / np.sqrt(runs))
+
+
+def test_runs_that_disagree_say_so(scripted):
+    scripted += [(1, 0.03), (0.5, 0.03)]
+    with pytest.warns(RuntimeWarning, match="One run gave 0.5"):
+        effective_learning_coefficient(singular.NormalMean(), n=1, rng=0)
+
+
+@pytest.mark.release
+@pytest.mark.parametrize(
+    ("closed_form", "n"), [(True, 1e6), (False, 1e2), (False, 1e6)]
+)
 def test_the_standard_error_is_honest(closed_form, n):
     model = network(closed_form)
     found = [effective_learning_coefficient(model, n=n, rng=seed) for seed in range(10)]
@@ -66,7 +195,7 @@ def test_the_standard_error_is_honest(closed_form, n):
 @pytest.mark.parametrize(("d", "n"), [(1, 1), (2, 1e10), (6, 100)])
 def test_a_regular_model(d, n):
     found = effective_learning_coefficient(singular.NormalMean(d), n=n, rng=0)
-    assert_near(found, d / 2 * n / (n + 1), most_se=0.03)
+    assert_near(found, d / 2 * n / (n + 1))
 
 
 @pytest.mark.release
@@ -201,6 +330,13 @@ def test_a_faulty_divergence_is_named(divergence, message):
 def test_a_sample_is_refused_where_the_supports_differ(uniform_up_to):
     with pytest.raises(ValueError, match="give the model truth_nodes"):
         effective_learning_coefficient(uniform_up_to, n=100, rng=0)
+
+
+def test_a_node_that_the_truth_calls_impossible_is_named():
+    model = with_nodes(network(False))
+    model.log_truth = lambda data: np.where(data[:, 1] > 3, -np.inf, 0)
+    with pytest.raises(ValueError, match="finite number for each of truth_nodes"):
+        effective_learning_coefficient(model, n=100, rng=0)
 
 
 def test_a_model_without_a_truth_is_refused(gaussian_mixture):

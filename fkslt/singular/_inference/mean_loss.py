@@ -25,7 +25,7 @@ from fkslt.singular._models.truth import check_truth
 MANY = 4096  # particles fill twice the populations, which gives a steadier error
 # The error lies mostly in how the particles are shared between the branches of the zero
 # set. Moves at the last temperature hardly change that, so more rounds would not pay.
-ROUNDS = 12
+ROUNDS = 8
 PILOT_PARTICLES, PILOT_POINTS = 512, 6  # the second is for each parameter
 KEPT = 0.9  # of the effective size, when a run on a subset is reweighted by the whole
 NEGATIVE = -0.01  # an n K below this is no round-off, and would show in the answer

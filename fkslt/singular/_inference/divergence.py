@@ -14,7 +14,7 @@ from scipy import optimize
 from fkslt._numerics import blocks
 from fkslt.singular._inference.annealing import EXCLUDED
 from fkslt.singular._models.adapter import Adapter
-from fkslt.singular._models.counts import distinct
+from fkslt.singular._models.counts import Counts, distinct
 from fkslt.singular._models.protocol import Array
 
 LARGEST_LOG_RATIO = 100  # of q to p: exp cannot overflow, and K is huge all the same
@@ -22,6 +22,7 @@ PARTICLES_TO_A_POINT, POINTS_TO_A_PARAMETER = 8, 20  # the size of a sample of t
 LARGE_SAMPLE = 20_000  # is drawn first, and kept whole if it has few distinct values
 TOO_FAR = 10  # standard errors by which the mean of q/p may fall short of 1
 ROUND_OFF = 1e-12  # in that mean
+CHECKED = 64  # parameters at which a sample is compared with a fresh large one
 SUBSET_SIZES = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192)
 SAVING = 3  # the factor by which a subset must be smaller than the whole
 MISFIT = 0.05  # in n K: weights that vary so little cost no precision
@@ -119,6 +120,20 @@ class TruthSample(Rule):
         )
         return math.sqrt(max(first * second @ self.mass, 0) / self.size)
 
+    def shortfall(
+        self, n: float, w: Array, loss: Array, rng: np.random.Generator
+    ) -> float:
+        """Return the typical factor by which a large fresh sample raises 1 + n K at w.
+
+        It is near 1 for a smooth model. But a sample cannot place a step in the
+        likelihood between two of its draws, and a large n can.
+        """
+        large = _as_rule(
+            self.model, distinct(self.model.sample_truth(LARGE_SAMPLE, rng))
+        )
+        some = slice(None, None, len(w) // CHECKED)
+        return float(np.median((1 + large.loss(n, w[some])) / (1 + loss[some])))
+
     def _influence(self, w: Array, loss: Array) -> Array:
         """Return how much more than the average each draw of the truth moves E[K].
 
@@ -159,6 +174,10 @@ def sample_of_truth(
     data = distinct(model.sample_truth(LARGE_SAMPLE, rng))
     if np.count_nonzero(data.counts) > 2 * size:
         data = model.sample_truth(size, rng)
+    return _as_rule(model, data)
+
+
+def _as_rule(model: Adapter, data: Counts) -> TruthSample:
     seen = data.counts > 0
     values, mass = data.values[seen], data.counts[seen] / data.n
     log_truth = _log_truth(model, values, "draw of sample_truth")

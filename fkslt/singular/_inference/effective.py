@@ -68,7 +68,8 @@ def effective_learning_coefficient(
     Estimate
         Its standard error comes from the spread between annealed populations. A
         ``RuntimeWarning`` comes with it if they disagree, if :math:`K` does not reach
-        zero, or if the box is so small that :math:`nK` is next to zero all over it.
+        zero, if a sample of the truth is too coarse to give :math:`K`, or if the box is
+        so small that :math:`nK` is next to zero all over it.
 
     Notes
     -----
@@ -145,6 +146,12 @@ def _doubts(found: Measurement, local: bool) -> Iterator[str]:
     loss = found.losses
     if found.run.doubt is not None:
         yield f"λ(n) is unreliable. {found.run.doubt} Ask for more particles."
+    if found.too_coarse:
+        yield (
+            "λ(n) is unreliable: a sample of the truth is too coarse to give K at this "
+            "n, as it is if a parameter moves a step in the likelihood. Give the model "
+            "kl_divergence, or ask for more particles, which enlarges the sample."
+        )
     # Near a zero of K, n K has a gamma law, whose variance is its mean.
     if loss.min() > 1 and loss.mean() > 1 + 3 * loss.var():
         yield (

@@ -28,6 +28,8 @@ MANY = 4096  # particles fill twice the populations, which gives a steadier erro
 ROUNDS = 8
 PILOT_PARTICLES, PILOT_POINTS = 512, 6  # the second is for each parameter
 KEPT = 0.9  # of the effective size, when a run on a subset is reweighted by the whole
+MOST_SHORTFALL = 1.6  # of a sample of the truth: smooth models stay below 1.5
+MOST_NOISE, MOST_RELATIVE_NOISE = 0.1, 0.01  # a noisier sample also biases the answer
 NEGATIVE = -0.01  # an n K below this is no round-off, and would show in the answer
 
 Loss = Callable[[Array], Array]  # n K, for each row of w
@@ -40,6 +42,7 @@ class Measurement(NamedTuple):
     run: Annealing  # pooled, so that its particles have equal weights
     losses: Array  # n K at those particles
     kept: float  # the share of the effective size that reweighting left
+    too_coarse: bool = False  # whether a sample of the truth fails to give K
 
 
 @dataclass
@@ -66,8 +69,13 @@ class Experiment:
         sample = sample_of_truth(model, self.particles, self.rng)
         found = self._through_subset(sample, partial(sample.loss, n))
         value, se = found.estimate.value, found.estimate.se
-        noise = n * sample.standard_error(found.run.particles.w, found.losses)
-        return found._replace(estimate=Estimate(value, math.hypot(se, noise)))
+        w, losses = found.run.particles.w, found.losses
+        noise = n * sample.standard_error(w, losses)
+        return found._replace(
+            estimate=Estimate(value, math.hypot(se, noise)),
+            too_coarse=noise > MOST_NOISE + MOST_RELATIVE_NOISE * value
+            or sample.shortfall(n, w, losses, self.rng) > MOST_SHORTFALL,
+        )
 
     def _through_subset(self, rule: Rule, loss: Loss) -> Measurement:
         """Measure on a few of the rule's points, unless no few can stand for all."""

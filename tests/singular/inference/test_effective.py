@@ -265,6 +265,30 @@ def test_a_corner_of_the_prior(corner):
     assert_near(found, len(corner), most_se=0.2)
 
 
+@pytest.mark.parametrize("n", [2e3, 1e6])
+def test_a_step_that_a_sample_cannot_place_warns(n):
+    # The height of the step adds 1/2 to λ, and its place 1, which a sample loses.
+    def log_likelihood(data, w):
+        return log_normal(data[:, 1] - w[:, :1] * (data[:, 0] > w[:, 1:]))
+
+    def sample_truth(size, rng):
+        x = rng.uniform(-2, 2, size)
+        return np.c_[x, rng.normal(x > 0)]
+
+    def divergence(w):
+        height, place = w.T
+        wrong = np.where(place > 0, place, -place * height**2)
+        return (wrong + (2 - np.maximum(place, 0)) * (height - 1) ** 2) / 8
+
+    model = with_flat_prior(log_likelihood, (0.5, 2), (-1, 1))
+    model.sample_truth = sample_truth
+    model.log_truth = lambda data: log_likelihood(data, np.array([[1, 0]]))[0]
+    with pytest.warns(RuntimeWarning, match="too coarse"):
+        effective_learning_coefficient(model, n=n, rng=0)
+    model.kl_divergence = divergence
+    assert_near(effective_learning_coefficient(model, n=n, rng=0), 1.5)
+
+
 def test_a_box_too_small_for_n_warns():
     with pytest.warns(RuntimeWarning, match="raise n or the radius"):
         effective_learning_coefficient(PRODUCT, n=1e4, near=[0, 1], radius=1e-6, rng=0)

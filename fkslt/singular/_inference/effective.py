@@ -81,7 +81,7 @@ def effective_learning_coefficient(
 
     A few of the draws, or of the ``truth_nodes``, with new weights, often give the same
     :math:`K` where the mass lies. The particles are then moved on those few, and at the
-    end reweighted by all. Without such a subset a run is several times as slow.
+    end reweighted by all. Without them a run can take over ten times as long.
 
     Examples
     --------
@@ -95,9 +95,9 @@ def effective_learning_coefficient(
     """
     require_positive("n", n)
     _limits.require_at_most("n", n, LARGEST_N, "round-off in K would hide the answer")
-    most_runs, particles = (
-        (MOST_RUNS, PARTICLES) if particles is None else (1, particles)
-    )
+    most_runs = 1
+    if particles is None:
+        particles, most_runs = PARTICLES, MOST_RUNS
     require_integer("particles", particles, least=FEWEST_PARTICLES)
     adapter, rng = Adapter(model), np.random.default_rng(rng)
     adapter.require("the effective learning coefficient", "log_prior", "sample_prior")

@@ -28,7 +28,7 @@ MANY = 4096  # particles fill twice the populations, which gives a steadier erro
 ROUNDS = 8
 PILOT_PARTICLES, PILOT_POINTS = 512, 6  # the second is for each parameter
 KEPT = 0.9  # of the effective size, when a run on a subset is reweighted by the whole
-MOST_SHORTFALL = 1.6  # of a sample of the truth: smooth models stay below 1.5
+MOST_SHORTFALL = 1.6  # of a sample of the truth: see TruthSample.shortfall
 MOST_NOISE, MOST_RELATIVE_NOISE = 0.1, 0.01  # a noisier sample also biases the answer
 NEGATIVE = -0.01  # an n K below this is no round-off, and would show in the answer
 
@@ -71,11 +71,10 @@ class Experiment:
         value, se = found.estimate.value, found.estimate.se
         w, losses = found.run.particles.w, found.losses
         noise = n * sample.standard_error(w, losses)
-        return found._replace(
-            estimate=Estimate(value, math.hypot(se, noise)),
-            too_coarse=noise > MOST_NOISE + MOST_RELATIVE_NOISE * value
-            or sample.shortfall(n, w, losses, self.rng) > MOST_SHORTFALL,
-        )
+        noisy = noise > MOST_NOISE + MOST_RELATIVE_NOISE * value
+        short = sample.shortfall(n, w, losses, self.rng) > MOST_SHORTFALL
+        estimate = Estimate(value, math.hypot(se, noise))
+        return found._replace(estimate=estimate, too_coarse=noisy or short)
 
     def _through_subset(self, rule: Rule, loss: Loss) -> Measurement:
         """Measure on a few of the rule's points, unless no few can stand for all."""

@@ -31,6 +31,7 @@ KEPT = 0.9  # of the effective size, when a run on a subset is reweighted by the
 MOST_SHORTFALL = 1.6  # of a sample of the truth: see TruthSample.shortfall
 MOST_NOISE, MOST_RELATIVE_NOISE = 0.1, 0.01  # a noisier sample also biases the answer
 NEGATIVE = -0.01  # an n K below this is no round-off, and would show in the answer
+FAR_OUT = 100  # in log density, below that of every one of some draws from the prior
 
 Loss = Callable[[Array], Array]  # n K, for each row of w
 
@@ -140,6 +141,10 @@ def _known_loss(model: Adapter, n: float, w: Array) -> Array:
         raise ValueError(
             f"kl_divergence must return one number for each row of w, not {loss.shape}"
         )
+    if (faulty := ~(loss > NEGATIVE)).any():
+        # Proposals stray far beyond the prior, where a sound K may lose its digits.
+        floor = model.log_prior(model.fixed_draws).min() - FAR_OUT
+        loss[faulty & (model.log_prior(w) < floor)] = np.inf
     if not (loss > NEGATIVE).all():
         row = np.argmin(loss)
         raise ValueError(

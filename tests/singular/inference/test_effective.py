@@ -9,8 +9,9 @@ from scipy import special
 from fkslt import singular
 from fkslt.montecarlo import Estimate
 from fkslt.singular import effective_learning_coefficient
-from fkslt.singular._inference.divergence import Rule
-from fkslt.singular._inference.mean_loss import Experiment
+from fkslt.singular._inference.divergence import Rule, sample_of_truth
+from fkslt.singular._inference.mean_loss import Experiment, _known_loss
+from fkslt.singular._models.adapter import Adapter
 from tests.singular.inference.known import (
     log_normal,
     with_flat_prior,
@@ -149,12 +150,28 @@ def test_nodes_serve_where_the_supports_differ():
     assert_near(effective_learning_coefficient(model, n=1000, rng=0), 1000 / 999)
 
 
-def test_a_sample_adds_no_error_where_the_scale_of_k_does_not_matter():
+def test_a_sample_adds_no_error_where_the_scale_of_k_does_not_matter(rng):
     model = with_normal_prior(lambda d, w: log_normal(d[:, -1] - w @ d[:, :-1].T), 6)
     model.sample_truth = lambda n, rng: rng.standard_normal((n, 7))
     model.log_truth = lambda data: log_normal(data[:, -1])
-    found = effective_learning_coefficient(model, n=1e4, particles=2048, rng=0)
-    assert_near(found, 3, most_se=0.03)
+    n, errors = 1e8, []
+    for _ in range(30):
+        sample = sample_of_truth(Adapter(model), 2048, rng)
+        scores = sample.values[:, :-1] * sample.values[:, -1:]
+        covariance = np.linalg.inv(n * scores.T * sample.mass @ scores)
+        w = rng.multivariate_normal(np.zeros(6), covariance, 2048)
+        errors.append(n * sample.standard_error(w, sample.loss(n, w)))
+    # The plain spread of the influences, all of it Monte Carlo noise, is about 0.025.
+    assert np.mean(errors) < 0.015
+
+
+def test_round_off_far_beyond_the_prior_is_no_fault():
+    model = with_normal_prior(None, 1)
+    model.kl_divergence = lambda w: np.where(w[:, 0] < -5, -1e4, w[:, 0] ** 2)
+    loss = _known_loss(Adapter(model), 10, np.array([[1.0], [-47]]))
+    assert loss.tolist() == [10, np.inf]
+    with pytest.raises(ValueError, match="cannot be negative"):
+        _known_loss(Adapter(model), 10, np.array([[-47], [-6.0]]))
 
 
 @pytest.mark.parametrize(

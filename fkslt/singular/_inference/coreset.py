@@ -75,8 +75,7 @@ def _fewer_weights(
 ) -> Array | None:
     """Return weights that keep the sum of each row, with at most ``most`` above zero.
 
-    Pivoted QR finds r directions that span the rows. Lawson and Hanson's non-negative
-    least squares meets r equations with r weights, and leaves the others at zero.
+    Pivoted QR finds r directions that span the rows, and so r equations to keep.
     """
     if table.min(initial=0) < -EXCLUDED:  # no weight can stand for an impossibility
         return None
@@ -85,8 +84,16 @@ def _fewer_weights(
     if not 0 < rank <= most:
         return None
     equations = directions[:, :rank].T
+    return sparse_solution(equations, equations @ weights)
+
+
+def sparse_solution(equations: Array, totals: Array) -> Array | None:
+    """Meet r equations with r positive weights, and leave the others at zero.
+
+    This is Lawson and Hanson's non-negative least squares.
+    """
     try:
-        return optimize.nnls(equations, equations @ weights)[0]
+        return optimize.nnls(equations, totals)[0]
     except RuntimeError:  # it ran out of steps
         return None
 

@@ -9,10 +9,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
 
 from fkslt._numerics import blocks
 from fkslt.singular._inference.annealing import EXCLUDED
+from fkslt.singular._inference.coreset import SAVING, sparse_solution
 from fkslt.singular._models.adapter import Adapter
 from fkslt.singular._models.counts import Counts, distinct
 from fkslt.singular._models.protocol import Array
@@ -24,7 +24,6 @@ TOO_FAR = 10  # standard errors by which the mean of q/p may fall short of 1
 ROUND_OFF = 1e-12  # in that mean
 CHECKED = 64  # parameters at which a sample is compared with a fresh large one
 SUBSET_SIZES = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192)
-SAVING = 3  # the factor by which a subset must be smaller than the whole
 MISFIT = 0.05  # in n K: weights that vary so little cost no precision
 
 
@@ -93,9 +92,7 @@ class Rule:
         directions = np.linalg.svd(table, full_matrices=False).Vh
         for size in sizes:
             equations = directions[:size]
-            try:
-                factors = optimize.nnls(equations, equations.sum(axis=1))[0]
-            except RuntimeError:  # it ran out of steps
+            if (factors := sparse_solution(equations, equations.sum(axis=1))) is None:
                 continue
             few = self._reweighted(factors * self.mass)
             if np.std(few.loss(n, w[half:]) - loss[half:]) < MISFIT:

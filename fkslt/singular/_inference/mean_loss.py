@@ -23,9 +23,7 @@ from fkslt.singular._models.protocol import Array
 from fkslt.singular._models.truth import check_truth
 
 MANY = 4096  # particles fill twice the populations, which gives a steadier error
-# The error lies mostly in how the particles are shared between the branches of the zero
-# set. Moves at the last temperature hardly change that, so more rounds would not pay.
-ROUNDS = 8
+ROUNDS = 8  # of last moves: in a singular model they mix too slowly for more to pay
 PILOT_PARTICLES, PILOT_POINTS = 512, 6  # the second is for each parameter
 KEPT = 0.9  # of the effective size, when a run on a subset is reweighted by the whole
 MOST_SHORTFALL = 1.6  # of a sample of the truth: see TruthSample.shortfall

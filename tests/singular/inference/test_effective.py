@@ -93,6 +93,11 @@ def test_a_tanh_network(n):
     assert_near(effective_learning_coefficient(network(True), n=n, rng=0), TANH[n])
 
 
+def test_a_tanh_network_from_a_sample_of_its_truth():
+    found = effective_learning_coefficient(network(False), n=1000, rng=0)
+    assert_near(found, TANH[1000])
+
+
 @pytest.mark.parametrize("prepare", [lambda model: model, with_nodes])
 def test_the_particles_move_on_a_few_points_of_the_truth(prepare):
     shapes = recording(model := prepare(network(False)))

@@ -1,6 +1,6 @@
 """The time and the true error of a measured λ(n), on networks as readers write them.
 
-The models give no K, so it comes from a sample of the truth: the slowest case.
+All but one give no K, which then comes from a sample of the truth.
 """
 
 import time
@@ -16,6 +16,7 @@ from fkslt import singular
 
 SEEDS, SIZES = 20, (10**2, 10**6)
 SLOPES, LARGEST_SLOPE = 2**21, 5  # points of the exact integral: it is good to 0.001
+NODES, WEIGHTS = special.roots_legendre(8)
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,21 @@ class Network:
         return self.log_likelihood(data, self.true_point)
 
 
+class NetworkWithK(Network):
+    """The same, with K by Gauss's rule on eight nodes."""
+
+    def kl_divergence(self, w: np.ndarray) -> np.ndarray:
+        x = NODES + 1  # the integrand is even in x
+        return (self.mean(x, w) - self.mean(x, self.true_point)) ** 2 @ WEIGHTS / 4
+
+
 NETWORKS = [
     Network("2 units, 0 true", (0, 0), (0, 0)),
     Network("2 units, 1 true", (1, 0), (1, 0)),
     Network("3 units, 0 true", (0, 0, 0), (0, 0, 0)),
     Network("3 units, 1 true", (1, 0, 0), (1, 0, 0)),
     Network("3 units, 2 true", (1, -1, 0), (0.5, 2, 0)),
+    NetworkWithK("3 units, 2 true, K given", (1, -1, 0), (0.5, 2, 0)),
 ]
 
 

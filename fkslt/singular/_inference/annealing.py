@@ -15,8 +15,16 @@ from scipy.special import logsumexp, softmax
 
 from fkslt.montecarlo import Estimate
 from fkslt.singular._inference.diagnostics import mixing
-from fkslt.singular._inference.moves import Move, Mover, Particles, Path
-from fkslt.singular._models.adapter import IMPOSSIBLE
+from fkslt.singular._inference.moves import (
+    EXCLUDED,
+    ROUND,
+    Memory,
+    Move,
+    Mover,
+    Particles,
+    Path,
+)
+from fkslt.singular._inference.newton import Newton
 from fkslt.singular._models.protocol import Array
 
 POPULATIONS = 16  # the fewest: a standard error from 16 is itself good to a fifth
@@ -28,8 +36,9 @@ TILT = 1.6  # the lowest 2% of energies give 9% of the examples
 MAX_ERROR = 0.25  # in log Z: past it, under half of 16 populations carry the weight
 FAR = 100  # in log Z: a population that is lower still has simply died
 MAX_LAG, LAG_NOISE = 0.02, 1.5  # a fall in rank: 0.02, and five times its noise 0.3/√N
+SLOW = 0.7  # if one round of moves leaves this much memory, Newton's moves follow
+NEWTON_SWEEPS = 3  # at one temperature: they leave a memory of about 0.3
 SECOND_TRY = 4  # times the particles, where the first try leaves a doubt
-EXCLUDED = -IMPOSSIBLE * 1e-10  # an energy above this stands for a density of zero
 
 
 class Annealing:
@@ -53,6 +62,8 @@ class Annealing:
         self.t, self.lag = 0.0, 0.0
         self.log_weights = np.zeros((populations, size))  # a row's mean is its evidence
         self.lengths = dict.fromkeys(Move, 0.5)
+        self.newton = None if path.curvature is None else Newton(path, w, rng)
+        self.memory = 0.0  # the correlation that one round of moves left, most lately
 
     def cool(self, end: float = 1.0) -> None:
         """Go on to t = ``end``. The last step's weights are left in ``log_weights``."""
@@ -93,6 +104,7 @@ class Annealing:
     def move(self, explore: bool = False, most_sweeps: int = MOST_SWEEPS) -> None:
         """Move each half of the particles, with proposals tuned on the other half."""
         count, d = self.particles.w.shape
+        later_sweeps = min(6 + 3 * d, most_sweeps) - len(ROUND)
         falls = []
         for own, other in self.halves():
             mover = Mover(
@@ -101,7 +113,14 @@ class Annealing:
             half = self.particles.take(own)
             if explore:
                 mover.sweep(half, Move.RESTART)
-            falls.append(mover.mix(half, min(6 + 3 * d, most_sweeps)))
+            memory = Memory(half)
+            mover.mix(memory, len(ROUND))
+            self.memory = memory.correlation
+            if self.memory > SLOW and self.newton is not None and later_sweeps > 0:
+                for rows in self.newton.sweeps(half, self.t, NEWTON_SWEEPS):
+                    memory.note(rows)
+            mover.mix(memory, later_sweeps)
+            falls.append(memory.fall)
             self.particles.put(own, half)
         self.lag = max(self.lag, float(np.mean(falls)) - LAG_NOISE / np.sqrt(count))
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, optimize
 
-from fkslt.singular._inference.annealing import EXCLUDED
+from fkslt.singular._inference.moves import EXCLUDED
 from fkslt.singular._models.adapter import Adapter
 from fkslt.singular._models.counts import Counts
 from fkslt.singular._models.protocol import Array

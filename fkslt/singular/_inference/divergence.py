@@ -11,20 +11,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from fkslt._numerics import blocks
-from fkslt.singular._inference.annealing import EXCLUDED
 from fkslt.singular._inference.coreset import SAVING, sparse_solution
+from fkslt.singular._inference.moves import EXCLUDED
 from fkslt.singular._models.adapter import Adapter
 from fkslt.singular._models.counts import Counts, distinct
 from fkslt.singular._models.protocol import Array
 
 LARGEST_LOG_RATIO = 100  # of q to p: exp cannot overflow, and K is huge all the same
-PARTICLES_TO_A_POINT, POINTS_TO_A_PARAMETER = 8, 20  # the size of a sample of the truth
-LARGE_SAMPLE = 20_000  # is drawn first, and kept whole if it has few distinct values
+PARTICLES_TO_A_POINT, POINTS_TO_A_PARAMETER = 8, 20  # the size of a small sample
+LARGE_SAMPLE = 20_000  # draws: they leave a sixth of the noise that 512 do
 TOO_FAR = 10  # standard errors by which the mean of q/p may fall short of 1
 ROUND_OFF = 1e-12  # in that mean
 CHECKED = 64  # parameters at which a sample is compared with a fresh large one
 SUBSET_SIZES = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192)
-MISFIT = 0.05  # in n K: weights that vary so little cost no precision
+NO_MASS = 8  # above twice the median n K: there a subset need only be as high
 
 
 @dataclass(frozen=True)
@@ -77,25 +77,34 @@ class Rule:
         least, most = 2 * self.model.parameters(), len(self.mass) / SAVING
         return [size for size in SUBSET_SIZES if least <= size <= most]
 
-    def fitted_subset(self, n: float, w: Array, loss: Array) -> "Rule | None":
+    def fitted_subset(
+        self, n: float, w: Array, loss: Array, misfit: float
+    ) -> "Rule | None":
         """Return the smallest subset found whose n K follows ``loss`` at the draws w.
 
-        As functions of w, the terms lie close to a space of a few dimensions. Keeping
-        their sum in r directions takes r equations, which non-negative least squares
-        meets with r weights. Half of the draws give the directions, and half test them.
+        As functions of w, the terms lie close to a space of a few dimensions. Matching
+        ``loss`` in r directions takes r equations, which non-negative least squares
+        meets with r weights. So ``loss`` may be the sum over a far larger sample. Half
+        of the draws give the directions; on the rest, the standard deviation of the
+        error must be under ``misfit``.
         """
         w, loss = w[loss < EXCLUDED], loss[loss < EXCLUDED]
         half = len(w) // 2
         if not (sizes := [size for size in self.subset_sizes() if size <= half]):
             return None
         table = n * self.terms(w[:half]) * self.mass / (1 + loss[:half, None])
-        directions = np.linalg.svd(table, full_matrices=False).Vh
+        left, singular_values, directions = np.linalg.svd(table, full_matrices=False)
+        totals = (loss / (1 + loss))[:half] @ left
+        cap = NO_MASS + 2 * np.median(loss)
         for size in sizes:
-            equations = directions[:size]
-            if (factors := sparse_solution(equations, equations.sum(axis=1))) is None:
+            equations = singular_values[:size, None] * directions[:size]
+            if (factors := sparse_solution(equations, totals[:size])) is None:
                 continue
             few = self._reweighted(factors * self.mass)
-            if np.std(few.loss(n, w[half:]) - loss[half:]) < MISFIT:
+            errors = np.minimum(few.loss(n, w[half:]), cap) - np.minimum(
+                loss[half:], cap
+            )
+            if np.std(errors) < misfit:
                 return few
         return None
 
@@ -159,19 +168,22 @@ class TruthSample(Rule):
             )
 
 
-def sample_of_truth(
+def samples_of_truth(
     model: Adapter, particles: int, rng: np.random.Generator
-) -> TruthSample:
-    """Draw a sample that is large enough for a run with so many particles."""
+) -> tuple[TruthSample, TruthSample]:
+    """Draw a sample on which so many particles can afford to move, and a large one.
+
+    They are the same if the large one has few distinct values.
+    """
     purpose = "K(w), without kl_divergence or truth_nodes,"
     model.require(purpose, "log_likelihood", "sample_truth", "log_truth")
     size = max(
         particles // PARTICLES_TO_A_POINT, POINTS_TO_A_PARAMETER * model.parameters()
     )
-    data = distinct(model.sample_truth(LARGE_SAMPLE, rng))
-    if np.count_nonzero(data.counts) > 2 * size:
-        data = model.sample_truth(size, rng)
-    return _as_rule(model, data)
+    large = _as_rule(model, distinct(model.sample_truth(max(size, LARGE_SAMPLE), rng)))
+    if len(large.mass) <= 2 * size:
+        return large, large
+    return _as_rule(model, model.sample_truth(size, rng)), large
 
 
 def _as_rule(model: Adapter, data: Counts) -> TruthSample:

@@ -144,8 +144,8 @@ def _disagreement(estimates: list[Estimate]) -> Iterator[str]:
 def _doubts(found: Measurement, local: bool) -> Iterator[str]:
     """Give each reason not to read the mean of n K as λ."""
     loss = found.losses
-    if found.run.doubt is not None:
-        yield f"λ(n) is unreliable. {found.run.doubt} Ask for more particles."
+    if found.doubt is not None:
+        yield f"λ(n) is unreliable. {found.doubt} Ask for more particles."
     if found.too_coarse:
         yield (
             "λ(n) is unreliable: a sample of the truth is too coarse to give K at this "

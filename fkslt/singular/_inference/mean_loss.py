@@ -1,11 +1,12 @@
 """One annealed estimate of the mean of n K(w), under the density exp(-n K)·φ.
 
 Where K is a sum over many observations, the particles move on a few of them with new
-weights, and importance weights then correct the result to the whole sum.
+weights, and importance weights then correct the result to the whole sum. Where the
+cheap moves mix slowly, Newton's moves take over.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -15,16 +16,28 @@ import numpy as np
 from scipy.special import softmax
 
 from fkslt.montecarlo import Estimate
-from fkslt.singular._inference.annealing import EXCLUDED, POPULATIONS, Annealing, anneal
-from fkslt.singular._inference.divergence import Rule, sample_of_truth
-from fkslt.singular._inference.moves import ROUND, Path
+from fkslt.singular._inference.annealing import (
+    POPULATIONS,
+    Annealing,
+    anneal,
+    systematic,
+)
+from fkslt.singular._inference.curvature import gauss_newton, hessian
+from fkslt.singular._inference.divergence import Rule, samples_of_truth
+from fkslt.singular._inference.moves import EXCLUDED, ROUND, Curvature, Path
 from fkslt.singular._models.adapter import IMPOSSIBLE, Adapter
 from fkslt.singular._models.protocol import Array
 from fkslt.singular._models.truth import check_truth
 
 MANY = 4096  # particles fill twice the populations, which gives a steadier error
-ROUNDS = 8  # of last moves: in a singular model they mix too slowly for more to pay
+ROUNDS = 16  # of last moves, each followed by a look at the loss
+STICKY = 0.5  # if a round leaves this much memory, the last moves are Newton's instead
+LAST_SWEEPS = (2, 6, 24)  # of Newton's moves, whose reach is tuned between the batches
+MOST_FOR_HESSIAN, MOST_FOR_GAUSS_NEWTON = 8, 20  # parameters: more would cost too much
+MOST_ENTRIES = 10**7  # in the particles' matrices, of which a few copies are held
 PILOT_PARTICLES, PILOT_POINTS = 512, 6  # the second is for each parameter
+STRIDE, REWEIGHTED = 16, 256  # a large sample reweights 1 particle in 16, or this many
+MISFIT, FINE_MISFIT = 0.15, 0.05  # of a subset's n K, if all are reweighted, or a few
 KEPT = 0.9  # of the effective size, when a run on a subset is reweighted by the whole
 MOST_SHORTFALL = 1.6  # of a sample of the truth: see TruthSample.shortfall
 MOST_NOISE, MOST_RELATIVE_NOISE = 0.1, 0.01  # a noisier sample also biases the answer
@@ -35,12 +48,12 @@ Loss = Callable[[Array], Array]  # n K, for each row of w
 
 
 class Measurement(NamedTuple):
-    """The mean of n K, with the run that gave it."""
+    """The mean of n K, with some of the particles that gave it."""
 
     estimate: Estimate
-    run: Annealing  # pooled, so that its particles have equal weights
-    losses: Array  # n K at those particles
-    kept: float  # the share of the effective size that reweighting left
+    w: Array  # equally weighted
+    losses: Array  # n K at those
+    doubt: str | None  # that of the annealing
     too_coarse: bool = False  # whether a sample of the truth fails to give K
 
 
@@ -58,34 +71,45 @@ class Experiment:
     def run(self) -> Measurement:
         """Take K from the best source that the model has, and measure its mean."""
         model, n = self.model, self.n
-        if model.has("kl_divergence") or model.has("truth_nodes"):
-            check_truth(model, self.rng)
-            loss = partial(_known_loss, model, n)
-            if model.has("kl_divergence"):
-                return self._measure(loss, loss)
-            return self._through_subset(Rule.on_nodes(model), loss)
+        if not (model.has("kl_divergence") or model.has("truth_nodes")):
+            return self._on_sample()
+        check_truth(model, self.rng)
+        loss = partial(_known_loss, model, n)
+        if model.has("kl_divergence"):
+            return self._measure(loss, None)
+        nodes = Rule.on_nodes(model)
+        return self._on_subset(nodes, loss) or self._measure(loss, nodes)
 
-        sample = sample_of_truth(model, self.particles, self.rng)
-        found = self._through_subset(sample, partial(sample.loss, n))
+    def _on_sample(self) -> Measurement:
+        """Measure on the large sample of the truth if a subset can stand for it."""
+        n = self.n
+        small, sample = samples_of_truth(self.model, self.particles, self.rng)
+        found = None
+        if sample is not small:
+            stride = min(STRIDE, self.particles // REWEIGHTED)
+            found = self._on_subset(small, partial(sample.loss, n), stride)
+        if found is None:
+            sample, loss = small, partial(small.loss, n)
+            found = self._on_subset(small, loss) or self._measure(loss, small)
         value, se = found.estimate.value, found.estimate.se
-        w, losses = found.run.particles.w, found.losses
-        noise = n * sample.standard_error(w, losses)
+        noise = n * sample.standard_error(found.w, found.losses)
         noisy = noise > MOST_NOISE + MOST_RELATIVE_NOISE * value
-        short = sample.shortfall(n, w, losses, self.rng) > MOST_SHORTFALL
+        short = sample.shortfall(n, found.w, found.losses, self.rng) > MOST_SHORTFALL
         estimate = Estimate(value, math.hypot(se, noise))
         return found._replace(estimate=estimate, too_coarse=noisy or short)
 
-    def _through_subset(self, rule: Rule, loss: Loss) -> Measurement:
-        """Measure on a few of the rule's points, unless no few can stand for all."""
+    def _on_subset(self, rule: Rule, loss: Loss, stride: int = 1) -> Measurement | None:
+        """Measure on a few of the rule's points, if a few can stand for ``loss``."""
         if rule.subset_sizes() and self.trials is None:
             self.trials = self._pilot(rule)
-        if self.trials is not None:
-            few = rule.fitted_subset(self.n, self.trials, loss(self.trials))
-            if few is not None:
-                found = self._measure(partial(few.loss, self.n), loss)
-                if found.kept >= KEPT:
-                    return found
-        return self._measure(loss, loss)
+        if self.trials is None:
+            return None
+        misfit = MISFIT if stride == 1 else FINE_MISFIT
+        few = rule.fitted_subset(self.n, self.trials, loss(self.trials), misfit)
+        if few is None:
+            return None
+        found = self._measure(partial(few.loss, self.n), few)
+        return _corrected(found, loss, stride, self.rng)
 
     def _pilot(self, rule: Rule) -> Array | None:
         """Return the particles of a small run, on points that are chosen at random."""
@@ -100,28 +124,61 @@ class Experiment:
             return pilot.particles.w
         return None
 
-    def _measure(self, stand_in: Loss, loss: Loss) -> Measurement:
-        """Average ``stand_in`` under its own density, and correct that to ``loss``.
-
-        The correction is what importance weights do to the mean in the last round. It
-        is made in each population, so its noise is part of the standard error.
-        """
+    def _measure(self, loss: Loss, rule: Rule | None) -> Measurement:
+        """Average a loss under its own density. ``rule`` has its terms, if known."""
         populations = POPULATIONS if self.particles < MANY else 2 * POPULATIONS
-        size = self.particles // populations
-        run = anneal(self.path_to(stand_in), populations, size, self.rng)
-        means = np.zeros(populations)
-        for _ in range(ROUNDS):
-            run.move(most_sweeps=len(ROUND))
-            last = _at_particles(stand_in, run)
-            means += last.mean(axis=1) / ROUNDS
+        path = self.path_to(loss)
+        path = path._replace(curvature=self._curvature(path, rule))
+        run = anneal(path, populations, self.particles // populations, self.rng)
+        means = []
+        for _ in _last_moves(run):
+            losses = _at_particles(loss, run)
+            means.append(losses.mean(axis=1))
+        estimate, rows = run.average(np.mean(means, axis=0)), run.pool(self.particles)
+        return Measurement(estimate, run.particles.w, losses.ravel()[rows], run.doubt)
 
-        exact, before = _at_particles(loss, run), softmax(run.log_weights)
-        run.log_weights += last - exact
-        within, after = softmax(run.log_weights, axis=1), softmax(run.log_weights)
-        means += (within * exact).sum(axis=1) - last.mean(axis=1)
-        kept = 1 / np.sum(after[before > 0] ** 2 / before[before > 0])
-        estimate, rows = run.average(means), run.pool(self.particles)
-        return Measurement(estimate, run, exact.ravel()[rows], float(kept))
+    def _curvature(self, path: Path, rule: Rule | None) -> Curvature | None:
+        """Return the cheapest source of curvature, unless even that costs too much."""
+        d = self.model.parameters()
+        most = MOST_FOR_HESSIAN if rule is None else MOST_FOR_GAUSS_NEWTON
+        if d > most or self.particles * d**2 > MOST_ENTRIES:
+            return None
+        if rule is None:
+            return partial(hessian, path)
+        return partial(gauss_newton, rule, self.n)
+
+
+def _last_moves(run: Annealing) -> Iterator[object]:
+    """Go on moving at the last temperature, and pause whenever it pays to look."""
+    if run.memory > STICKY and run.newton is not None:
+        for count in LAST_SWEEPS:
+            yield from run.newton.sweeps(run.particles, run.t, count)
+        return
+    for _ in range(ROUNDS):
+        run.move(most_sweeps=len(ROUND))
+        yield None
+
+
+def _corrected(
+    found: Measurement, loss: Loss, stride: int, rng: np.random.Generator
+) -> Measurement | None:
+    """Carry a measurement over to a loss that is close to its own, by reweighting.
+
+    One particle in ``stride`` is used. Return None if the weights are too uneven.
+    """
+    w, rough = found.w[::stride], found.losses[::stride]
+    exact = np.minimum(loss(w), -IMPOSSIBLE)
+    weights = len(w) * softmax(rough - exact)
+    if 1 / np.mean(weights**2) < KEPT:
+        return None
+    mean = np.mean(weights * exact)
+    # Centred so, the terms' spread gives the error of the ratio: the delta method.
+    shift = Estimate.of(mean + weights * (exact - mean) - rough)
+    estimate = Estimate(
+        found.estimate.value + shift.value, math.hypot(found.estimate.se, shift.se)
+    )
+    rows = systematic(weights, len(w), rng)
+    return Measurement(estimate, w[rows], exact[rows], found.doubt)
 
 
 def _at_particles(loss: Loss, run: Annealing) -> Array:

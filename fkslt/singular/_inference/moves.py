@@ -8,12 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fkslt.singular._inference.guide import fit_guide
+from fkslt.singular._models.adapter import IMPOSSIBLE
 from fkslt.singular._models.protocol import Array
 
 ACCEPTANCE = 0.3  # near the best for a random walk, in one dimension or many
 MEMORY = 0.3  # sweeps end once the energies' rank correlation with their past is lower
 MOVED = 0.7  # and this share of the particles has left its place
 LONGEST = 2.0  # in differences of particles: a longer step leaves the population
+EXCLUDED = -IMPOSSIBLE * 1e-10  # an energy above this stands for a density of zero
+
+# From rows w, and a small step for each entry: first and second differences.
+Curvature = Callable[[Array, Array], tuple[Array, Array]]
 
 
 class Path(NamedTuple):
@@ -21,6 +26,7 @@ class Path(NamedTuple):
 
     sample_start: Callable[[int, np.random.Generator], Array]
     evaluate: Callable[[Array], tuple[Array, Array]]  # log start(w), and the energy
+    curvature: Curvature | None = None  # of the energy: it allows Newton's moves
 
 
 class Particles(NamedTuple):
@@ -37,6 +43,40 @@ class Particles(NamedTuple):
     def put(self, rows: Array, new: "Particles") -> None:
         """Overwrite some rows."""
         self.w[rows], self.log_start[rows], self.energy[rows] = new
+
+
+class Memory:
+    """Tells how well particles that are being moved remember their first energies."""
+
+    def __init__(self, particles: Particles) -> None:
+        self.particles, self.ladder = particles, np.sort(particles.energy)
+        self.before = _rank(particles.energy, self.ladder)
+        self.change = np.zeros(len(self.before))
+        self.moved = np.zeros(len(self.before), bool)
+
+    def note(self, rows: Array) -> None:
+        """Record that some rows have moved."""
+        now = _rank(self.particles.energy[rows], self.ladder)
+        self.moved[rows], self.change[rows] = True, now - self.before[rows]
+
+    @property
+    def correlation(self) -> float:
+        """The energies' rank correlation with their past; 0 if they were all equal."""
+        spread = 2 * self.before.var()
+        return float(1 - np.mean(self.change**2) / spread) if spread > 0 else 0
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the particles have moved enough."""
+        return self.correlation <= MEMORY and bool(self.moved.mean() >= MOVED)
+
+    @property
+    def fall(self) -> float:
+        """The fall in the mean rank of the energy, on a scale of 0 to 1.
+
+        Particles that had the right law before the moves leave it at zero, up to noise.
+        """
+        return -float(self.change.mean())
 
 
 class Move(Enum):
@@ -69,23 +109,12 @@ class Mover:
         self.examples, self.lengths = examples, lengths
         self.guide = fit_guide(examples, rng)
 
-    def mix(self, particles: Particles, most_sweeps: int) -> float:
-        """Sweep until the particles have forgotten their energies.
-
-        Return the fall in the mean rank of the energy, on a scale of 0 to 1. Particles
-        that had the right law before the moves leave it at zero, up to noise.
-        """
-        ladder = np.sort(particles.energy)
-        before = _rank(particles.energy, ladder)
-        change, moved = np.zeros(len(before)), np.zeros(len(before), bool)
+    def mix(self, memory: Memory, most_sweeps: int) -> None:
+        """Sweep until the particles have forgotten their energies."""
         for move in islice(cycle(ROUND), most_sweeps):
-            rows = self.sweep(particles, move)
-            moved[rows] = True
-            change[rows] = _rank(particles.energy[rows], ladder) - before[rows]
-            forgotten = np.mean(change**2) >= 2 * (1 - MEMORY) * before.var()
-            if forgotten and moved.mean() >= MOVED:
-                break
-        return -float(change.mean())
+            if memory.is_lost:
+                return
+            memory.note(self.sweep(memory.particles, move))
 
     def sweep(self, particles: Particles, move: Move) -> Array:
         """Offer every particle one move, and return the rows that accepted."""

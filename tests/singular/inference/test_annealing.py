@@ -8,7 +8,7 @@ from scipy import stats
 from fkslt import singular
 from fkslt.singular._inference.annealing import Annealing
 from fkslt.singular._inference.guide import blend, fit_guide
-from fkslt.singular._inference.moves import Move, Mover, Particles, Path
+from fkslt.singular._inference.moves import Memory, Move, Mover, Particles, Path
 from tests.singular.inference import known
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -117,5 +117,5 @@ def test_particles_beyond_the_guide_move_although_jumps_suit_the_rest(rng):
     w = rng.standard_normal((2000, 1)) + 100 * far[:, None]
     particles = Particles(w.copy(), *evaluate(w))
     mover = Mover(Path(None, evaluate), 1, w[~far], dict.fromkeys(Move, 0.5), rng)
-    mover.mix(particles, most_sweeps=9)
+    mover.mix(Memory(particles), most_sweeps=9)
     assert (particles.w != w)[far].mean() > 0.2

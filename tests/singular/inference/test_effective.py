@@ -9,8 +9,13 @@ from scipy import special
 from fkslt import singular
 from fkslt.montecarlo import Estimate
 from fkslt.singular import effective_learning_coefficient
-from fkslt.singular._inference.divergence import Rule, sample_of_truth
-from fkslt.singular._inference.mean_loss import Experiment, _known_loss
+from fkslt.singular._inference.divergence import Rule, samples_of_truth
+from fkslt.singular._inference.mean_loss import (
+    Experiment,
+    Measurement,
+    _corrected,
+    _known_loss,
+)
 from fkslt.singular._models.adapter import Adapter
 from tests.singular.inference.known import (
     log_normal,
@@ -31,7 +36,7 @@ def assert_near(found, value, most_se=0.02):
 
 
 def network(closed_form, units=2, truth=np.zeros_like):
-    """Tanh units on x ~ U[-2, 2]. The closed form is for a true curve of zero."""
+    """Tanh units on x ~ U[-2, 2]. The closed form is for a true curve that is odd."""
 
     def curve(x, w):
         return (w[:, :units, None] * np.tanh(w[:, units:, None] * x)).sum(axis=1)
@@ -46,8 +51,13 @@ def network(closed_form, units=2, truth=np.zeros_like):
     model.log_truth = lambda data: log_normal(data[:, 1] - truth(data[:, 0]))
     model.sample_truth = sample_truth
     if closed_form:
-        model.kl_divergence = lambda w: curve(NODES + 1, w) ** 2 @ WEIGHTS / 4
+        x = NODES + 1
+        model.kl_divergence = lambda w: (curve(x, w) - truth(x)) ** 2 @ WEIGHTS / 4
     return model
+
+
+def two_units(x):
+    return np.tanh(x / 2) - np.tanh(2 * x)
 
 
 def with_nodes(model):
@@ -120,12 +130,39 @@ def test_a_local_coefficient_from_a_sample():
     [
         (np.zeros_like, 1e6, 0.858),
         (np.tanh, 1e6, 1.428),
-        (lambda x: np.tanh(x / 2) - np.tanh(2 * x), 1e2, 1.494),
+        (two_units, 1e2, 1.494),
+        (two_units, 1e6, 2.028),
     ],
 )
 def test_six_parameters_reach_two_hundredths(truth, n, value):
     found = effective_learning_coefficient(network(False, 3, truth), n=n, rng=0)
     assert_near(found, value)
+
+
+@pytest.mark.parametrize("closed_form", [False, True])
+def test_one_run_follows_thin_curved_valleys(closed_form):
+    # Without Newton's moves, the standard error of this run is about 0.05.
+    model = network(closed_form, 3, two_units)
+    found = effective_learning_coefficient(model, n=1e6, particles=4096, rng=0)
+    assert_near(found, 2.028, most_se=0.032)
+
+
+def test_a_subset_gives_the_k_of_a_larger_sample_than_its_own(rng):
+    small, large = samples_of_truth(Adapter(network(False)), 1024, rng)
+    w, fresh = rng.standard_normal((2, 200, 4)) * [0.1, 0.1, 1, 1]
+    few = small.fitted_subset(100, w, large.loss(100, w), misfit=0.002)
+    exact = large.loss(100, fresh)
+    assert np.isin(few.values, small.values).all()
+    assert np.median(np.abs(few.loss(100, fresh) / exact - 1)) < 0.01
+
+
+def test_a_particle_that_the_whole_sample_rules_out_is_not_kept(rng):
+    # Its loss would swamp the estimate of the sample's noise.
+    w = rng.standard_normal((1000, 1))
+    w[7] = 50
+    rough = Measurement(Estimate(0.5, 0.01), w, np.minimum(w[:, 0] ** 2 / 2, 9), None)
+    found = _corrected(rough, lambda w: w[:, 0] ** 2 / 2, 1, rng)
+    assert found.w.max() < 50 and found.losses.max() < 50
 
 
 @pytest.mark.parametrize(("scale", "dropped"), [(0.8, False), (5, True)])
@@ -161,7 +198,7 @@ def test_a_sample_adds_no_error_where_the_scale_of_k_does_not_matter(rng):
     model.log_truth = lambda data: log_normal(data[:, -1])
     n, errors = 1e8, []
     for _ in range(30):
-        sample = sample_of_truth(Adapter(model), 2048, rng)
+        sample, _ = samples_of_truth(Adapter(model), 2048, rng)
         scores = sample.values[:, :-1] * sample.values[:, -1:]
         covariance = np.linalg.inv(n * scores.T * sample.mass @ scores)
         w = rng.multivariate_normal(np.zeros(6), covariance, 2048)

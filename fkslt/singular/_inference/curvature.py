@@ -1,0 +1,55 @@
+"""The slope and the curvature of an energy at many points, by finite differences.
+
+Each function takes rows of parameters w, and a small step h for each entry. It returns
+the first and second differences at each row: the derivatives, with h as the unit.
+They only shape proposals, so they may be rough.
+"""
+
+import numpy as np
+
+from fkslt._numerics import blocks
+from fkslt.singular._inference.divergence import Rule
+from fkslt.singular._inference.moves import Path
+from fkslt.singular._models.protocol import Array
+
+
+def gauss_newton(rule: Rule, n: float, w: Array, h: Array) -> tuple[Array, Array]:
+    """Take n K as half a weighted sum of squared log ratios, as it is near its zeros.
+
+    With the residuals r and their Jacobian J, the gradient is J r and the curvature is
+    about J Jᵀ. That costs d + 1 evaluations of the likelihood.
+    """
+    size, d = w.shape
+    first, second = np.empty((size, d)), np.empty((size, d, d))
+    scale = np.sqrt(n * np.abs(rule.mass))
+    probes = w + h * np.eye(d)[:, None]
+    for probe in probes:
+        outside = rule.model.log_prior(probe) == -np.inf
+        probe[outside] = w[outside]
+    for rows in blocks(size, len(scale)):
+        logs = rule.log_ratios(w[rows])
+        rises = np.array([rule.log_ratios(probe[rows]) - logs for probe in probes])
+        rises *= scale
+        jacobian = rises.transpose(1, 0, 2)
+        first[rows] = np.einsum("ndm,nm->nd", jacobian, scale * logs)
+        second[rows] = jacobian @ jacobian.mT
+    return first, second
+
+
+def hessian(path: Path, w: Array, h: Array) -> tuple[Array, Array]:
+    """Use the energy alone, which costs (d + 1)(d + 2)/2 evaluations of it."""
+    size, d = w.shape
+    centre, axes = path.evaluate(w)[1], np.eye(d)
+
+    def rise(direction: Array) -> Array:
+        return np.asarray(path.evaluate(w + h * direction)[1] - centre)
+
+    up = np.column_stack([rise(axis) for axis in axes])
+    down = np.column_stack([rise(-axis) for axis in axes])
+    second = np.empty((size, d, d))
+    for i in range(d):
+        second[:, i, i] = up[:, i] + down[:, i]
+        for j in range(i):
+            both = rise(axes[i] + axes[j])
+            second[:, i, j] = second[:, j, i] = both - up[:, i] - up[:, j]
+    return (up - down) / 2, second

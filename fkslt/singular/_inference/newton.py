@@ -1,0 +1,122 @@
+"""Metropolis moves that take their shape from the curvature at each particle.
+
+The mass of exp(-n K) often lies in thin curved valleys, and a symmetry may repeat them:
+48 times for three tanh units. No one guide fits them all, so its steps are as short as
+a valley is thin. A step of Newton's method, with noise of the matching shape, crosses
+the valley at once and also goes some way along it.
+
+Steps are measured in a particle's *reach*: their size where the energy is flat.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fkslt.singular._inference.moves import EXCLUDED, LONGEST, Particles, Path
+from fkslt.singular._models.protocol import Array
+
+ACCEPTANCE = 0.6  # near the best for a proposal that follows the gradient
+VARIETY = 0.2  # in decades either way, between the reaches of different particles
+PROBE = 1e-4  # the step of the finite differences
+FARTHEST = 5  # a longer step comes from a wrong curvature, and is refused unseen
+
+
+class Proposals(NamedTuple):
+    """A normal law for each particle's step, with the precision ``root @ root.T``."""
+
+    mean: Array
+    root: Array
+
+    def sample(self, rng: np.random.Generator) -> Array:
+        """Draw once from each."""
+        noise = rng.standard_normal(self.mean.shape)
+        return self.mean + _solve_upper(self.root.mT, noise)
+
+    def log_density(self, steps: Array) -> Array:
+        """Return the log density of each at its own step, up to a constant."""
+        z = np.einsum("nij,ni->nj", self.root, steps - self.mean)
+        heights = np.log(np.diagonal(self.root, axis1=1, axis2=2))
+        return np.asarray((heights - z**2 / 2).sum(axis=1))
+
+
+class Newton:
+    """Moves particles in place. The spread of ``start`` gives each axis its unit."""
+
+    def __init__(self, path: Path, start: Array, rng: np.random.Generator) -> None:
+        self.path, self.rng = path, rng
+        low, high = np.quantile(start, [0.16, 0.84], axis=0)
+        self.units = (high - low) / 2
+        self.length = 0.2  # the typical reach, in those units
+
+    def sweeps(self, particles: Particles, t: float, count: int) -> Iterator[Array]:
+        """Offer every particle ``count`` moves, and yield the rows that accept each."""
+        size, accepted = len(particles.w), 0
+        variety = 10 ** self.rng.uniform(-VARIETY, VARIETY, (size, 1))
+        reach = self.length * self.units * variety
+        forth = self._proposals(particles, t, reach)
+        for _ in range(count):
+            rows = self._sweep(particles, t, reach, forth)
+            accepted += len(rows)
+            yield rows
+        surplus = accepted / (size * count) - ACCEPTANCE
+        self.length = min(self.length * np.exp(3 * surplus), LONGEST)
+
+    # Beside an edge or a kink the differences may overflow. A NaN refuses the move.
+    @np.errstate(over="ignore", invalid="ignore")
+    def _sweep(
+        self, particles: Particles, t: float, reach: Array, forth: Proposals
+    ) -> Array:
+        """Move the particles once, and keep ``forth`` up to date with them."""
+        steps = forth.sample(self.rng)
+        near = np.abs(steps).max(axis=1) < FARTHEST
+        w = particles.w + reach * np.where(near[:, None], steps, 0)
+        new = Particles(w, *self.path.evaluate(w))
+        back = self._proposals(new, t, reach)
+        gain = new.log_start - particles.log_start - t * (new.energy - particles.energy)
+        gain += back.log_density(-steps) - forth.log_density(steps)
+        rows = np.flatnonzero(near & (gain > -self.rng.standard_exponential(len(w))))
+        particles.put(rows, new.take(rows))
+        forth.mean[rows], forth.root[rows] = back.mean[rows], back.root[rows]
+        return rows
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _proposals(self, at: Particles, t: float, reach: Array) -> Proposals:
+        """Multiply the standard normal law by a normal fit to exp(-t·energy)."""
+        assert self.path.curvature is not None
+        size, d = at.w.shape
+        first, second = np.zeros((size, d)), np.zeros((size, d, d))
+        if (alive := (at.energy < EXCLUDED) & (at.log_start > -np.inf)).any():
+            h = PROBE * reach[alive]
+            first[alive], second[alive] = self.path.curvature(at.w[alive], h)
+        root = _root(t / PROBE**2 * second)
+        mean = _solve_upper(root.mT, _solve_lower(root, -t / PROBE * first))
+        return Proposals(mean, root)
+
+
+def _root(matrices: Array) -> Array:
+    """Return the Cholesky factor of I + M, for each matrix M.
+
+    A pivot below 1, which only an indefinite M can give, is reflected in 1. NumPy's own
+    factorisation would refuse the whole stack.
+    """
+    matrices = matrices.transpose(1, 2, 0)  # long loops run over the last axis
+    root = np.zeros(matrices.shape)
+    for k in range(len(root)):
+        column = matrices[k:, k] - np.einsum("ijn,jn->in", root[k:, :k], root[k, :k])
+        column[0] = 1 + np.abs(column[0])
+        root[k:, k] = column / np.sqrt(column[0])
+    return root.transpose(2, 0, 1)
+
+
+def _solve_lower(matrices: Array, b: Array) -> Array:
+    """Solve many small triangular systems, ten times as fast as a general solver."""
+    x = np.empty(b.shape, order="F")
+    for k in range(b.shape[1]):
+        known = np.einsum("nj,nj->n", matrices[:, k, :k], x[:, :k])
+        x[:, k] = (b[:, k] - known) / matrices[:, k, k]
+    return x
+
+
+def _solve_upper(matrices: Array, b: Array) -> Array:
+    return _solve_lower(matrices[:, ::-1, ::-1], b[:, ::-1])[:, ::-1]

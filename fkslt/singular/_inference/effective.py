@@ -57,9 +57,9 @@ def effective_learning_coefficient(
         For the local coefficient: the prior is cut to the box ``near ± radius``. The
         radius is one number, or one for each parameter.
     particles
-        Fixes the effort, at one run of this size. The standard error falls as its root.
-        By default, runs of 4,096 are averaged until the standard error is at most 0.02
-        or 0.5%, or until six have been made.
+        Fixes the effort, at one run of this size. The annealing's error falls as its
+        root. By default, runs of 4,096 are averaged until the standard error is at most
+        0.02 or 0.5%, or until six have been made.
     rng
         A seed or a NumPy generator.
 
@@ -76,12 +76,12 @@ def effective_learning_coefficient(
     On a sample of the truth, :math:`K` is the mean of :math:`f + e^{-f} - 1`, where
     :math:`f = \log(p/q)`. The plain mean of :math:`f` would go negative; these terms
     cannot, and they vanish wherever :math:`q = p`, so the singularities are kept. Each
-    run has its own sample, of one draw for every eight particles, whose noise is
-    included in the standard error.
+    run has its own sample, whose noise is included in the standard error.
 
     A few of the draws, or of the ``truth_nodes``, with new weights, often give the same
     :math:`K` where the mass lies. The particles are then moved on those few, and at the
-    end reweighted by all. Without them a run can take over ten times as long.
+    end reweighted by all. Where no few can stand for 20,000 draws, the sample has one
+    draw for every eight particles, and a run can take over ten times as long.
 
     Examples
     --------

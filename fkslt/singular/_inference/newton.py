@@ -110,7 +110,7 @@ def _root(matrices: Array) -> Array:
 
 
 def _solve_lower(matrices: Array, b: Array) -> Array:
-    """Solve many small triangular systems, ten times as fast as a general solver."""
+    """Solve many small triangular systems, several times as fast as NumPy does."""
     x = np.empty(b.shape, order="F")
     for k in range(b.shape[1]):
         known = np.einsum("nj,nj->n", matrices[:, k, :k], x[:, :k])

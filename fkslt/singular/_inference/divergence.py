@@ -101,10 +101,8 @@ class Rule:
             if (factors := sparse_solution(equations, totals[:size])) is None:
                 continue
             few = self._reweighted(factors * self.mass)
-            errors = np.minimum(few.loss(n, w[half:]), cap) - np.minimum(
-                loss[half:], cap
-            )
-            if np.std(errors) < misfit:
+            rough, exact = np.minimum([few.loss(n, w[half:]), loss[half:]], cap)
+            if np.std(rough - exact) < misfit:
                 return few
         return None
 

@@ -1,5 +1,6 @@
 """λ(n), against closed forms and against quadrature."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -259,13 +260,13 @@ def test_a_regular_model(d, n):
 
 @pytest.mark.release
 def test_the_noise_of_the_truths_sample_is_in_the_error():
-    # At n = 1, λ(n) depends on the scale of K, which a sample gets wrong by a tenth.
+    # At n = 1, λ(n) depends on the scale of K, which a sample gets wrong by 2%. So
+    # many particles make the annealing's own error small beside that.
+    measure = partial(effective_learning_coefficient, n=1, particles=16_384)
     model = without(singular.MonomialRegression((1,)), "kl_divergence", "truth_nodes")
-    found = [effective_learning_coefficient(model, n=1, rng=seed) for seed in range(12)]
+    found = [measure(model, rng=seed) for seed in range(12)]
     spread = np.std([each.value for each in found], ddof=1)
-    exact = effective_learning_coefficient(
-        singular.MonomialRegression((1,)), n=1, rng=0
-    )
+    exact = measure(singular.MonomialRegression((1,)), rng=0)
     assert 3 * exact.se < spread < 2 * np.mean([each.se for each in found])
 
 

@@ -81,7 +81,8 @@ def effective_learning_coefficient(
     A few of the draws, or of the ``truth_nodes``, with new weights, often give the same
     :math:`K` where the mass lies. The particles are then moved on those few, and at the
     end reweighted by all. Where no few can stand for 20,000 draws, the sample has one
-    draw for every eight particles, and a run can take over ten times as long.
+    draw for every eight particles. Where none can stand for that either, a run can take
+    over ten times as long.
 
     Examples
     --------

@@ -133,10 +133,10 @@ class Adapter:
         log_q = partial(self.log_density, x)
         return mean_hessian(log_q, weights, theta, self.steps(x, theta))
 
-    def steps(self, x: Any, theta: np.ndarray) -> np.ndarray:
-        """For each parameter, a step that changes the density of x only a little."""
+    def steps(self, x: Any, theta: np.ndarray, which: Any = ...) -> np.ndarray:
+        """For each chosen parameter, a step that changes the density of x a little."""
         log_q = partial(self.log_density, x)
-        base, axes = log_q(theta), np.eye(len(theta))
+        base, axes = log_q(theta), np.eye(len(theta))[which]
         return np.array([step_length(log_q, theta, axis, base) for axis in axes])
 
     def initial(self, x: Any, rng: np.random.Generator) -> np.ndarray:

@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from fkslt._numerics import FIRST_STEP
+
 _MAX_NEWTON_DIMENSION = 30  # the Hessian costs d evaluations of every score
 _MAX_STEPS = 200  # at a singular maximum the error falls only geometrically
 _HALVINGS = 0.5 ** np.arange(60)
-_RESTARTS, _LBFGS = 10, {"maxiter": 100, "gtol": 1e-8, "ftol": 0}
+_RESTARTS, _LBFGS = 150, {"maxiter": 30, "gtol": 1e-8, "ftol": 0}
 _SAME_HEIGHT = 1e-14  # the round-off of a mean log density, relative to its size
 _PROPORTIONAL = 1 - 1e-10  # a correlation of 1, to the error of a numerical score
 
@@ -27,7 +29,10 @@ _CONVERGED = 1e-11  # leaves room for the noise in numerical scores
 _FLAT, _SADDLE = 1e-7, -1e-3  # curvatures: within their error, and clearly negative
 _FAR = 1e4  # the most that a mean square counts for
 _APART = 0.5  # a move that tells two components apart
-_LEAST_SPREAD = 1e-3  # of the mean one, so that a dead parameter takes no huge step
+
+# A spread under this share of the mean one may be that of a dead parameter. Over a step
+# that changes the log density by 1e-3, the least spread is a hundredth of a live one's.
+_SMALL_SPREAD, _LEAST_SPREAD = 1e-3, 1e-5
 
 Height = Callable[[np.ndarray], float]
 
@@ -113,16 +118,28 @@ def _quasi_newton(
             return 1, 0 * u
         return value, -weights @ model.score(x, trial) / spread
 
+    # A start where scores vanish, such as loadings of zero, may be a saddle.
+    idle = ~model.score(x, theta).any(axis=0)
+    theta = theta + idle * np.random.default_rng(0).normal(0, FIRST_STEP, len(theta))
     for _ in range(_RESTARTS):  # each measures the spreads afresh
-        level, spread = height(theta), np.sqrt(weights @ model.score(x, theta) ** 2)
-        spread += _LEAST_SPREAD * spread.mean() + np.finfo(float).tiny
+        level, spread = height(theta), _spreads(model, x, weights, theta)
         found = optimize.minimize(
             depth, 0 * theta, method="L-BFGS-B", jac=True, options=_LBFGS
         )
         theta = theta + found.x / spread
-        if np.max(found.jac**2) < _CONVERGED:
-            return theta, True
-    return theta, False
+        # A slope is small only in the spreads of a point that is already as high.
+        converged = np.max([*found.jac**2, -found.fun]) < _CONVERGED
+        if converged or found.fun == 0:
+            break
+    return theta, bool(converged)
+
+
+def _spreads(model: Any, x: Any, weights: np.ndarray, theta: np.ndarray) -> np.ndarray:
+    """The size of each score, raised where a step of its inverse would go too far."""
+    spread = np.sqrt(weights @ model.score(x, theta) ** 2)
+    small = spread <= _SMALL_SPREAD * spread.mean()
+    spread[small] += _LEAST_SPREAD / model.steps(x, theta, small)
+    return spread
 
 
 def _separation(s: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,0 +1,88 @@
+"""Maximum likelihood for a user's model, on both sides of the switch to L-BFGS."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+from sklearn.decomposition import FactorAnalysis
+
+from fkslt import fisher
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+class Columns:
+    """Independent normal columns, with their means and then their variances."""
+
+    def log_density(self, x, theta):
+        mean, variance = np.split(theta, 2)
+        return -((x - mean) ** 2 / variance + np.log(variance)).sum(axis=1) / 2
+
+    def score(self, x, theta):
+        mean, variance = np.split(theta, 2)
+        z = (x - mean) / variance
+        return np.hstack([z, (z**2 - 1 / variance) / 2])
+
+    def initial(self, x, rng):
+        return np.repeat([0.0, 1.0], x.shape[1])
+
+
+class OneFactor:
+    """Loadings, and then the logs of the noise's variances. It starts at a saddle."""
+
+    def log_density(self, x, theta):
+        loadings, logs = np.split(theta, 2)
+        covariance = np.outer(loadings, loadings) + np.diag(np.exp(logs))
+        squares = np.vecdot(x @ np.linalg.inv(covariance), x)
+        return -(squares + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
+
+    def initial(self, x, rng):
+        return np.zeros(2 * x.shape[1])
+
+
+class Pixels:
+    def log_density(self, x, theta):
+        return x @ theta - np.logaddexp(0, theta).sum()
+
+    def score(self, x, theta):
+        return x - special.expit(theta)
+
+    def initial(self, x, rng):
+        return np.zeros(x.shape[1])
+
+
+@pytest.mark.parametrize("columns", [4, 20])
+@pytest.mark.parametrize(("mean", "sd"), [(0, 1), (100, 15), (1e4, 30)])
+def test_a_start_far_from_the_data(columns, mean, sd):
+    x = np.random.default_rng(0).normal(mean, sd, (200, columns))
+    means, variances = np.split(fisher.fit_marginal(Columns(), x), 2)
+    assert_allclose(means, x.mean(axis=0), atol=1e-4 * sd)
+    assert_allclose(variances, x.var(axis=0), rtol=1e-4)
+
+
+@pytest.mark.parametrize("columns", [4, 20])
+def test_columns_in_very_different_units(columns):
+    class Started(Columns):
+        def initial(self, x, rng):
+            return np.r_[x[0], 2 * x.var(axis=0)]
+
+    x = np.random.default_rng(0).normal(size=(200, columns))
+    x *= np.geomspace(1e-3, 1e4, columns)
+    _, variances = np.split(fisher.fit_marginal(Started(), x), 2)
+    assert_allclose(variances, x.var(axis=0), rtol=1e-4)
+
+
+@pytest.mark.parametrize("columns", [5, 16])
+def test_loadings_that_start_at_zero(columns):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 1)) + rng.normal(size=(300, columns))
+    x -= x.mean(axis=0)
+    best = FactorAnalysis(1, tol=1e-10, svd_method="lapack").fit(x).score(x)
+    theta = fisher.fit_marginal(OneFactor(), x)
+    assert OneFactor().log_density(x, theta).mean() == pytest.approx(best, abs=1e-7)
+
+
+def test_pixels_that_are_never_on():
+    x = 1.0 * (np.random.default_rng(0).random((200, 40)) < np.resize([0, 0.3], 40))
+    chances = special.expit(fisher.fit_marginal(Pixels(), x))
+    assert_allclose(chances, x.mean(axis=0), atol=1e-6)

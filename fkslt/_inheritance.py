@@ -5,6 +5,16 @@ from collections import ChainMap
 from typing import Any
 
 
+def is_ours(cls: type) -> bool:
+    """Say whether the class is the package's own."""
+    return cls.__module__.startswith("fkslt.")
+
+
+def is_shipped(model: Any) -> bool:
+    """Say whether a model is the package's own, as its tests check it."""
+    return is_ours(type(model)) and not any(map(callable, vars(model).values()))
+
+
 def defined_by(model: Any, name: str) -> Any:
     """Return the object itself or its nearest class that defines ``name``, or None."""
     owners = (model, *type(model).__mro__)

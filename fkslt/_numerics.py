@@ -7,6 +7,7 @@ import numpy as np
 
 from fkslt._progress import tick
 
+LOG_ROOT_2PI = np.log(2 * np.pi) / 2
 FIRST_STEP = 2.0**-10  # a power of two, so that adding it to a number is mostly exact
 _OFFSETS = (1, -1, 2, -2)  # of the five-point stencils, whose errors are of order step⁴
 

@@ -2,8 +2,9 @@
 
 import copyreg
 import pickle
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
+import cloudpickle
 from scipy import stats
 
 import fkslt
@@ -21,6 +22,21 @@ def public(cls: Class) -> Class:
 
     copyreg.pickle(cls, reduce)
     return cls
+
+
+class Rebuilds:
+    """Keeps out of pickles the cached properties that a class names in ``_rebuilt``."""
+
+    _rebuilt: ClassVar[tuple[str, ...]]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._lasting(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(self._lasting(state))  # version 1 stored them
+
+    def _lasting(self, state: dict[str, Any]) -> dict[str, Any]:
+        return {name: state[name] for name in state if name not in self._rebuilt}
 
 
 def _blank_normal() -> Any:
@@ -45,16 +61,11 @@ def _reduce_normal(law: Any) -> Any:
 
 
 def dumps(work: object) -> bytes:
-    """Serialise ``work``; with cloudpickle, even if a notebook defined it."""
+    """Serialise ``work``, even if a notebook defined it."""
     try:
-        import cloudpickle as pickler
-    except ImportError:
-        pickler = pickle
-    try:
-        return pickler.dumps(work)
+        return cloudpickle.dumps(work)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise ValueError(
-            f"The experiment cannot be sent to a worker: {error}. Install cloudpickle "
-            "if it holds a lambda or a class defined in a notebook, keep open files "
-            "and locks out of the model, or pass executor=None."
+            f"The experiment cannot be sent to a worker: {error}. Keep open files and "
+            "locks out of the model, or pass executor=None."
         ) from error

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fkslt._inheritance import as_defined, defined_by
+from fkslt._inheritance import as_defined, defined_by, is_shipped
 from fkslt._numerics import derivative, second_derivative
 from fkslt._progress import tick
 from fkslt.fisher._models import contract
@@ -40,10 +40,7 @@ class Adapter:
         if defined_by(model, "log_density") is not None:  # a wrapper may lend the rest
             lent = (n for n in contract.SHORTCUTS if defined_by(model, n) is None)
             self.set_aside.update(lent)
-        self._exempt = self._checked = not has_density or (
-            contract.is_shipped(type(model))
-            and not any(map(callable, vars(model).values()))
-        )
+        self._exempt = self._checked = not has_density or is_shipped(model)
 
     def member(self, name: str) -> Any:
         """An optional member, or None if it is absent or has been set aside."""

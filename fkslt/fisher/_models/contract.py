@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fkslt._inheritance import as_defined, defined_by
+from fkslt._inheritance import as_defined, defined_by, is_ours
 from fkslt.fisher._models.draws import stack
 from fkslt.fisher._models.likelihood import climb
 
@@ -36,7 +36,7 @@ def check(model: "Adapter", x: Any, theta: np.ndarray) -> None:
 
     for parent in type(model.original).__mro__:
         # Those of a shipped class include private formulas, and a derived support.
-        known = vars(parent) if is_shipped(parent) else SHORTCUTS
+        known = vars(parent) if is_ours(parent) else SHORTCUTS
         names = [name for name in known if defined_by(model.original, name) is parent]
         if names and not _has_parents_density(model, names[0], x, thetas):
             model.set_aside.update(names)
@@ -80,11 +80,6 @@ def check_fit_batch(
 
     claim = "does not maximise the sum of its log_density, with the given weights"
     _require(model, "fit_batch", claim, holds)
-
-
-def is_shipped(cls: type) -> bool:
-    """Whether the class is the package's own, and so checked by its tests."""
-    return cls.__module__.startswith("fkslt.")
 
 
 def _is_own(model: "Adapter", name: str) -> bool:

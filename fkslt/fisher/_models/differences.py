@@ -1,4 +1,7 @@
-"""Numerical derivatives in theta, with a step that does not depend on its units."""
+"""Numerical derivatives in theta, with a step that does not depend on its units.
+
+``scipy.differentiate`` would need the same search for a step, and is then slower.
+"""
 
 from collections.abc import Callable
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fkslt._pickling import public
+from fkslt._pickling import Rebuilds, public
 from fkslt.fisher._models.laws import Law
 from fkslt.fisher._models.spaces import Space
 from fkslt.fisher._solvers.convex import minimise
@@ -19,7 +19,7 @@ _LOWEST_LOG = -1e300  # stands for log 0, since -inf minus -inf is NaN
 
 
 @public
-class FixedMixture:
+class FixedMixture(Rebuilds):
     r"""A mixture of known laws :math:`q_j`, in which only the weights are free.
 
     .. math::
@@ -44,6 +44,7 @@ class FixedMixture:
     """
 
     _concave = True  # the log likelihood
+    _rebuilt = "_laws", "_even", "_space"
 
     def __init__(self, components: Sequence[Any]) -> None:
         self.components = tuple(components)
@@ -54,12 +55,6 @@ class FixedMixture:
 
     def __repr__(self) -> str:
         return f"FixedMixture({len(self.components)} components)"
-
-    def __getstate__(self) -> dict[str, Any]:
-        return _without_laws(vars(self))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(_without_laws(state))  # version 1 stored them
 
     @cached_property
     def _laws(self) -> list[Law]:
@@ -162,8 +157,3 @@ class FixedMixture:
         weights = np.concatenate([theta, 1 - theta.sum(-1, keepdims=True)], axis=-1)
         weights = np.where(weights < -_ROUND_OFF, np.nan, weights.clip(min=0))
         return np.einsum("...j,j...->...", weights, densities)
-
-
-def _without_laws(state: dict[str, Any]) -> dict[str, Any]:
-    """What a pickle holds: the private laws are rebuilt on first use."""
-    return {k: v for k, v in state.items() if k not in ("_laws", "_even", "_space")}

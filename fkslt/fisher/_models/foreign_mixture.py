@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-LOG_ROOT_2PI = np.log(2 * np.pi) / 2
+from fkslt._numerics import LOG_ROOT_2PI
 
 _STALE = 1e-2  # a gap between two copies of a covariance that float32 cannot explain
 _SAME_LOG_DENSITY = 1e-5  # allows for weights in float32

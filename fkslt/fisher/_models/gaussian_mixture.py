@@ -13,11 +13,12 @@ from scipy.special import softmax
 from sklearn import exceptions, mixture
 
 from fkslt._checks import require_integer, warn
+from fkslt._numerics import LOG_ROOT_2PI
 from fkslt._pickling import public
 from fkslt._progress import shows_progress
 from fkslt.fisher._models import blocks
 from fkslt.fisher._models.adapter import adapt
-from fkslt.fisher._models.foreign_mixture import LOG_ROOT_2PI, mixture_parameters
+from fkslt.fisher._models.foreign_mixture import mixture_parameters
 from fkslt.fisher._models.inputs import as_points
 from fkslt.fisher._models.likelihood import climb
 from fkslt.fisher._solvers.em import fixed_point

@@ -1,9 +1,10 @@
 """Maximum likelihood for a model that has no fit of its own.
 
 The method is Newton's with step halving, and each curvature is taken as positive so
-that every step leads uphill. From a poor start, SciPy's trust regions more often drive
-a mixture's weight to zero. With many parameters the method is SciPy's L-BFGS. Both
-measure a parameter against the spread of its score, so its units do not matter.
+that every step leads uphill. With many parameters it is SciPy's L-BFGS. Both measure a
+parameter against the spread of its score, so its units do not matter. Newton's is used
+where it is affordable, since from a poor start L-BFGS and SciPy's trust regions more
+often miss a mixture's maximum.
 """
 
 from collections.abc import Callable

@@ -2,7 +2,7 @@
 
 A panel's error is its distance from Lobatto's rule of the same degree, and the worst
 panels are halved. They are all evaluated in one call. SciPy's ``cubature`` takes one at
-a time, which is too slow for a scan, and does not return its nodes.
+a time, which is several times slower, and its rule can miss a jump at a panel's end.
 """
 
 import numpy as np

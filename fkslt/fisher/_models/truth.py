@@ -11,19 +11,18 @@ from numpy.typing import ArrayLike
 
 from fkslt import _limits
 from fkslt._checks import warn
-from fkslt._pickling import public
+from fkslt._pickling import Rebuilds, public
 from fkslt.fisher._models.adapter import Adapter
 from fkslt.fisher._models.laws import Law, sample_each
 from fkslt.fisher._models.rule import SIZES, Integrand, Rule, accurate_rule, mean
 from fkslt.fisher._models.spaces import Space
 
 _TRIAL_DRAWS = 64  # at which a subclass's density is compared with its laws
-_REBUILT = ("_classes", "_marginal", "_space", "_class_spaces")  # left out of a pickle
 
 
 @public
 @dataclass(frozen=True, eq=False)
-class Truth:
+class Truth(Rebuilds):
     r"""Two classes, on any sample space, and how common each is.
 
     .. math:: p(x) = \alpha\, p(x \mid +1) + (1 - \alpha)\, p(x \mid -1)
@@ -64,16 +63,12 @@ class Truth:
     negative: Any
     alpha: float = 0.5
 
+    _rebuilt = "_classes", "_marginal", "_space", "_class_spaces"
+
     def __post_init__(self) -> None:
         if not 0 < self.alpha < 1:
             raise ValueError(f"alpha must lie strictly in (0, 1), not {self.alpha}")
         _ = self._marginal  # refuses unfit laws now, rather than on first use
-
-    def __getstate__(self) -> dict[str, Any]:
-        return _without_laws(vars(self))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(_without_laws(state))  # version 1 stored them
 
     @cached_property
     def _classes(self) -> dict[int, Law]:
@@ -195,11 +190,6 @@ def _warn_if_unseen(truth: Truth, size: np.ndarray) -> None:
             "the integrand is zero at every point that was tried; if it is not zero "
             "everywhere, its mass is too narrow or too rare to find",
         )
-
-
-def _without_laws(state: dict[str, Any]) -> dict[str, Any]:
-    """What a pickle holds: the private laws are rebuilt on first use."""
-    return {name: value for name, value in state.items() if name not in _REBUILT}
 
 
 def rule(truth: Truth, f: Integrand, size: int = SIZES[0], **options: Any) -> Rule:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fkslt.singular._models.priors import LOG_ROOT_2PI
+from fkslt._numerics import LOG_ROOT_2PI
 from fkslt.singular._models.protocol import Array
 
 MOST_COMPONENTS = 12  # enough for the mirror images of a small network or mixture

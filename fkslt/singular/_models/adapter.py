@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fkslt import _limits
-from fkslt._inheritance import as_defined, defined_by
+from fkslt._inheritance import as_defined, defined_by, is_shipped
 from fkslt._numerics import blocks
 from fkslt.singular._models.counts import Counts, as_counts
 from fkslt.singular._models.protocol import Array
@@ -37,6 +37,7 @@ class Adapter:
         self, model: Any, data: Counts | None = None, strict: bool = True
     ) -> None:
         self.original, self.data, self.strict = model, data, strict
+        self.is_shipped = is_shipped(model)
         self.set_aside: dict[str, list[str]] = {}  # members, and what has outdated them
         self._numbers_in_a_row: int | None = None  # of the truth's data; 0 for Counts
 
@@ -49,12 +50,6 @@ class Adapter:
         twin = Adapter(self.original, self.data, strict=False)
         twin.set_aside = self.set_aside
         return twin
-
-    @cached_property
-    def is_shipped(self) -> bool:
-        """Whether the model is one of the package's own, which its tests check."""
-        ours = type(self.original).__module__.startswith("fkslt.")
-        return ours and not any(map(callable, vars(self.original).values()))
 
     def has(self, name: str) -> bool:
         """Say whether the model has the member, and that still describes it."""

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from fkslt._numerics import LOG_ROOT_2PI
 from fkslt.singular._models.protocol import Array
 
-LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 NORMAL_REACH = 8.0  # N(0, 1) has mass 1e-15 beyond it
 
 

@@ -17,15 +17,13 @@ _LEAST_SINGULAR_VALUE = 1e-7
 _LEAST_EIGENVALUE = 1e-13
 
 
-def derivative(f: Callable[..., Any], x: Any, axis: np.ndarray, step: float) -> Any:
+def derivative(f: Callable[..., Any], x: Any, axis: Any, step: float) -> Any:
     """The derivative of f at x along ``axis``."""
     up, down, far_up, far_down = (f(x + t * step * axis) for t in _OFFSETS)
     return (8 * (up - down) - (far_up - far_down)) / 12 / step
 
 
-def second_derivative(
-    f: Callable[..., Any], x: Any, axis: np.ndarray, step: float
-) -> Any:
+def second_derivative(f: Callable[..., Any], x: Any, axis: Any, step: float) -> Any:
     """The second derivative of f at x along ``axis``."""
     base = f(x)
     with np.errstate(all="ignore"):

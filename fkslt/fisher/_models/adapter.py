@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from fkslt._inheritance import as_defined, defined_by, is_shipped
-from fkslt._numerics import derivative, second_derivative
+from fkslt._numerics import derivative
 from fkslt._progress import tick
 from fkslt.fisher._models import contract
-from fkslt.fisher._models.differences import mean_hessian, step_length
+from fkslt.fisher._models.differences import Section, mean_hessian
 from fkslt.fisher._models.draws import distinct, objects, stack
 from fkslt.fisher._models.inputs import as_points, is_whole
 from fkslt.fisher._models.likelihood import climb
@@ -94,7 +95,7 @@ class Adapter:
         self.check_once(x, theta)
         if self.has_formula:
             return self._values("score", (len(x), len(theta)), x, theta)
-        return self._along_each_axis(derivative, x, theta)
+        return self._along(np.eye(len(theta)), Section.slope, x, theta)
 
     def score_derivative(
         self, x: Any, theta: np.ndarray, direction: np.ndarray
@@ -106,35 +107,33 @@ class Adapter:
             return np.zeros(shape)
         if self.member("score_derivative"):
             return self._values("score_derivative", shape, x, theta, direction)
+        unit = direction / length
+        (step,) = self._along([unit], Section.step, x, theta)
         with np.errstate(all="ignore"):
-            unit, log_q = direction / length, partial(self.log_density, x)
-            step = step_length(log_q, theta, unit, log_q(theta))
             return length * derivative(partial(self.score, x), theta, unit, step)
 
     def curvatures(self, x: Any, theta: np.ndarray) -> np.ndarray:
         """The (n, d) second derivatives of the log density, each along one axis."""
-        if not self.has_formula:
-            return self._along_each_axis(second_derivative, x, theta)
         axes = np.eye(len(theta))
+        if not self.has_formula:
+            return self._along(axes, Section.curvature, x, theta)
         return np.transpose([self.score_derivative(x, theta, v) @ v for v in axes])
 
     def mean_hessian(
         self, x: Any, weights: np.ndarray, theta: np.ndarray
     ) -> np.ndarray:
         """The (d, d) second derivatives of the weighted sum of the log densities."""
+        axes = np.eye(len(theta))
         if self.has_formula:
-            axes = np.eye(len(theta))
             return np.array(
                 [weights @ self.score_derivative(x, theta, v) for v in axes]
             )
-        log_q = partial(self.log_density, x)
-        return mean_hessian(log_q, weights, theta, self.steps(x, theta))
+        steps = self._along(axes, Section.step, x, theta)
+        return mean_hessian(partial(self.log_density, x), weights, theta, steps)
 
     def steps(self, x: Any, theta: np.ndarray, which: Any = ...) -> np.ndarray:
         """For each chosen parameter, a step that changes the density of x a little."""
-        log_q = partial(self.log_density, x)
-        base, axes = log_q(theta), np.eye(len(theta))[which]
-        return np.array([step_length(log_q, theta, axis, base) for axis in axes])
+        return self._along(np.eye(len(theta))[which], attrgetter("reach"), x, theta)
 
     def initial(self, x: Any, rng: np.random.Generator) -> np.ndarray:
         """The model's start; failing that, a parent's fit that has been set aside."""
@@ -243,13 +242,13 @@ class Adapter:
             )
         return values
 
-    def _along_each_axis(
-        self, difference: Callable[..., np.ndarray], x: Any, theta: np.ndarray
+    def _along(
+        self, axes: Any, measure: Callable[[Section], Any], x: Any, theta: np.ndarray
     ) -> np.ndarray:
-        log_q, axes = partial(self.log_density, x), np.eye(len(theta))
+        """Measure the log densities along each of some directions, in a column each."""
+        log_q = partial(self.log_density, x)
         with np.errstate(all="ignore"):
-            steps = zip(axes, self.steps(x, theta))
-            return np.transpose([difference(log_q, theta, *step) for step in steps])
+            return np.transpose([measure(Section(log_q, theta, v)) for v in axes])
 
 
 def adapt(model: MarginalModel) -> Adapter:

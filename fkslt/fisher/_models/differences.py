@@ -4,10 +4,12 @@
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fkslt._numerics import search_step, second_derivative
+from fkslt._numerics import derivative, search_step, second_derivative
 
 OfTheta = Callable[[np.ndarray], np.ndarray]
 
@@ -15,6 +17,8 @@ OfTheta = Callable[[np.ndarray], np.ndarray]
 # stencil's error, its fourth power, matches the round-off, 1e-16 divided by it.
 _LEAST_CHANGE, _MOST_CHANGE = 1e-4, 2e-3
 _ROUND_OFF_SHARE = 1e-3  # a huge log density must move by more, to outrun its round-off
+_STRAIGHT = 0.025  # with a smaller bend, the stencil's relative error is about 1e-7
+_ROUND_OFF = 1e-15
 
 
 def mean_hessian(
@@ -29,18 +33,54 @@ def mean_hessian(
     return (4 * form - own - own[:, None]) / 2 / np.outer(steps, steps)
 
 
-def step_length(
-    log_q: OfTheta, theta: np.ndarray, unit: np.ndarray, base: np.ndarray
-) -> float:
-    """A step along ``unit`` that moves ``base = log_q(theta)`` by about 1e-3."""
-    alive = np.isfinite(base)
-    top = base[alive].max(initial=-np.inf)
-    scale = 1 + top - base[alive] + _ROUND_OFF_SHARE * abs(top)
+class Section:
+    """The log densities along the line ``theta + t * unit``, each computed once."""
 
-    def judge(step: float) -> tuple[bool, bool]:
-        moved = np.array([log_q(theta + t * unit) for t in (2 * step, -2 * step)])
-        change = np.max(np.abs(moved[:, alive] - base[alive]) / scale, initial=0)
+    def __init__(self, log_q: OfTheta, theta: np.ndarray, unit: np.ndarray) -> None:
+        self.at = at = cache(lambda t: log_q(theta + t * unit))
+        alive = np.isfinite(at(0))
+        base = at(0)[alive]
+        top = base.max(initial=-np.inf)
+        scale = 1 + top - base + _ROUND_OFF_SHARE * abs(top)
+        self._rises = cache(
+            lambda t: (np.array([at(t)[alive], at(-t)[alive]]) - base) / scale
+        )
+        self.reach = search_step(self._judge)  # it moves them by about 1e-3
+
+    def step(self) -> float:
+        """The step for a derivative, which is the reach unless they bend within that.
+
+        They do where a parameter has lost its hold, as log odds of -20 have. The step
+        is then cut for as long as that lowers its error.
+        """
+        step = self.reach
+        while self._bends(step) and self._error(step / 8) < self._error(step) / 8:
+            step /= 8
+        return step
+
+    def slope(self) -> np.ndarray:
+        """The derivative at theta."""
+        return derivative(self.at, 0, 1, self.step())
+
+    def curvature(self) -> np.ndarray:
+        """The second derivative over the whole reach, which shows higher ones too."""
+        return second_derivative(self.at, 0, 1, self.reach)
+
+    def _judge(self, step: float) -> tuple[bool, bool]:
+        change = _largest(rises := self._rises(2 * step))
         # NaN, outside the parameter space, is too long.
-        return not change < _MOST_CHANGE, change < _LEAST_CHANGE and alive.any()
+        return not change < _MOST_CHANGE, change < _LEAST_CHANGE and rises.size > 0
 
-    return search_step(judge)
+    def _bends(self, step: float) -> bool:
+        near, far = self._rises(step), self._rises(2 * step)
+        return _largest(far - 2 * near) > _STRAIGHT * _largest(far)
+
+    def _error(self, step: float) -> float:
+        """The third and fourth differences, which a parabola lacks, as a slope."""
+        near, far = self._rises(step), self._rises(2 * step)
+        beyond = [1, -1] @ (far - 2 * near), [1, 1] @ (far - 4 * near)
+        return (_largest(beyond) + _ROUND_OFF) / step
+
+
+def _largest(values: ArrayLike) -> float:
+    return np.abs(values).max(initial=0)

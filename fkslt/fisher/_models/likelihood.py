@@ -18,7 +18,7 @@ from fkslt._numerics import FIRST_STEP
 _MAX_NEWTON_DIMENSION = 30  # the Hessian costs d evaluations of every score
 _MAX_STEPS = 200  # at a singular maximum the error falls only geometrically
 _HALVINGS = 0.5 ** np.arange(60)
-_RESTARTS, _LBFGS = 150, {"maxiter": 30, "gtol": 1e-8, "ftol": 0}
+_RESTARTS, _LBFGS = 150, {"maxiter": 30, "maxls": 60, "gtol": 1e-8, "ftol": 0}
 _SAME_HEIGHT = 1e-14  # the round-off of a mean log density, relative to its size
 _PROPORTIONAL = 1 - 1e-10  # a correlation of 1, to the error of a numerical score
 
@@ -29,7 +29,7 @@ _CONVERGED = 1e-11  # leaves room for the noise in numerical scores
 # In units of the scores' spread, in which a regular maximum has a curvature of about 1.
 _FLAT, _SADDLE = 1e-7, -1e-3  # curvatures: within their error, and clearly negative
 _FAR = 1e4  # the most that a mean square counts for
-_APART = 0.5  # a move that tells two components apart
+_APART = 0.5  # a move that tells two components apart, and the most that it may cost
 
 # A spread under this share of the mean one may be that of a dead parameter. Over a step
 # that changes the log density by 1e-3, the least spread is a hundredth of a live one's.
@@ -67,7 +67,8 @@ def climb(
         starts = theta + np.outer(
             _HALVINGS, _separation(model.score(x, theta), weights)
         )
-        theta = next((start for start in starts if height(start) > -np.inf), theta)
+        lowest = height(theta) - _APART
+        theta = next((start for start in starts if height(start) > lowest), theta)
         theta, converged = search(height, model, x, weights, theta)
 
     # Where a score vanishes at zero, as for theta**2, the search only approaches it,
@@ -130,7 +131,7 @@ def _quasi_newton(
         theta = theta + found.x / spread
         # A slope is small only in the spreads of a point that is already as high.
         converged = np.max([*found.jac**2, -found.fun]) < _CONVERGED
-        if converged or found.fun == 0:
+        if converged or not found.x.any():
             break
     return theta, bool(converged)
 

@@ -1,4 +1,4 @@
-"""Maximum likelihood for a user's model, on both sides of the switch to L-BFGS."""
+"""Maximum likelihood for a user's model, in few parameters and in many."""
 
 import numpy as np
 import pytest
@@ -86,3 +86,30 @@ def test_pixels_that_are_never_on():
     x = 1.0 * (np.random.default_rng(0).random((200, 40)) < np.resize([0, 0.3], 40))
     chances = special.expit(fisher.fit_marginal(Pixels(), x))
     assert_allclose(chances, x.mean(axis=0), atol=1e-6)
+
+
+class Letters:
+    """Log odds against the last letter, with no formula for the score."""
+
+    def __init__(self, size):
+        self.size = size
+
+    def log_density(self, x, theta):
+        return (np.append(theta, 0) - np.logaddexp.reduce(theta, initial=0))[x]
+
+    def initial(self, x, rng):
+        return np.zeros(self.size - 1)
+
+
+@pytest.mark.parametrize("size", [12, 40])
+def test_letters_that_are_never_seen(size):
+    counts = np.resize([0, 1, 5, 20], size)
+    theta = fisher.fit_marginal(Letters(size), np.repeat(np.arange(size), counts))
+    found = special.softmax(np.append(theta, 0))
+    assert_allclose(found, counts / counts.sum(), atol=1e-5)
+
+
+@pytest.mark.parametrize("log_odds", [-4, -8, -12, -16, -20])
+def test_the_numerical_score_of_a_rare_letter(log_odds):
+    found = fisher.scores(Letters(2), [1, 1], [log_odds])
+    assert_allclose(found, -special.expit(log_odds), rtol=1e-4)

@@ -41,8 +41,10 @@ def test_singular_coins(make, centre):
     assert found.realizable and found.rank == 0 and not found.on_boundary
     with pytest.raises(ValueError, match="Part II"):
         fisher.risk_coefficient(make.Coin(2, centre), fisher.Truth(fair, fair), r=1)
-    cubic = fisher.realizability(make.Coin(3, centre), fisher.Truth(heads, tails))
-    assert cubic.residual == pytest.approx(0.4) and not cubic.realizable
+    for power in (3, 4, 5):
+        model = make.Coin(power, centre)
+        flat = fisher.realizability(model, fisher.Truth(heads, tails))
+        assert flat.residual == pytest.approx(0.4) and not flat.realizable
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_singular_coin(make):
     found = fisher.simulate_risk(
         make.Coin(), fisher.Truth(fair, fair), n=400, r=1, replications=300, rng=0
     )
-    assert near(found.scaled_risk_given_valid, 3 / 4 + 1 / 8)
+    assert found.valid.all() and near(found.scaled_risk_given_valid, 3 / 4 + 1 / 8)
     stuck = found.theta[:, 0] == 0
     assert 0.38 < stuck.mean() < 0.65 and not found.w[stuck].any()
 

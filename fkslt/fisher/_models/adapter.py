@@ -122,14 +122,20 @@ class Adapter:
     def mean_hessian(
         self, x: Any, weights: np.ndarray, theta: np.ndarray
     ) -> np.ndarray:
-        """The (d, d) second derivatives of the weighted sum of the log densities."""
+        """The (d, d) second derivatives of the weighted sum of the log densities.
+
+        They are NaN where an edge leaves no room for differences.
+        """
         axes = np.eye(len(theta))
         if self.has_formula:
             return np.array(
                 [weights @ self.score_derivative(x, theta, v) for v in axes]
             )
-        steps = self._along(axes, Section.step, x, theta)
-        return mean_hessian(partial(self.log_density, x), weights, theta, steps)
+        steps, cramped = self._along(
+            axes, lambda line: (line.step(), line.continued() is not line), x, theta
+        )
+        hessian = mean_hessian(partial(self.log_density, x), weights, theta, steps)
+        return np.where(np.logical_or.outer(cramped, cramped), np.nan, hessian)
 
     def steps(self, x: Any, theta: np.ndarray, which: Any = ...) -> np.ndarray:
         """For each chosen parameter, a step that changes the density of x a little."""
@@ -246,9 +252,12 @@ class Adapter:
         self, axes: Any, measure: Callable[[Section], Any], x: Any, theta: np.ndarray
     ) -> np.ndarray:
         """Measure the log densities along each of some directions, in a column each."""
-        log_q = partial(self.log_density, x)
+
+        def log_q(axis: np.ndarray, t: float) -> np.ndarray:
+            return self.log_density(x, theta + t * axis)
+
         with np.errstate(all="ignore"):
-            return np.transpose([measure(Section(log_q, theta, v)) for v in axes])
+            return np.transpose([measure(Section(partial(log_q, v))) for v in axes])
 
 
 def adapt(model: MarginalModel) -> Adapter:

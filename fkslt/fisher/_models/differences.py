@@ -18,7 +18,9 @@ OfTheta = Callable[[np.ndarray], np.ndarray]
 _LEAST_CHANGE, _MOST_CHANGE = 1e-4, 2e-3
 _ROUND_OFF_SHARE = 1e-3  # a huge log density must move by more, to outrun its round-off
 _STRAIGHT = 0.025  # with a smaller bend, the stencil's relative error is about 1e-7
-_ROUND_OFF = 1e-15
+_ROUND_OFF = 1e-15  # in a difference of scaled log densities
+_SHORTEST = 1e-12  # of one-sided steps
+_EXTRAPOLATION = np.array([5, -10, 10, -5, 1])  # to f(-t), from f(0), ..., f(4t)
 
 
 def mean_hessian(
@@ -34,10 +36,10 @@ def mean_hessian(
 
 
 class Section:
-    """The log densities along the line ``theta + t * unit``, each computed once."""
+    """The log densities along a line through theta, as a function of the distance."""
 
-    def __init__(self, log_q: OfTheta, theta: np.ndarray, unit: np.ndarray) -> None:
-        self.at = at = cache(lambda t: log_q(theta + t * unit))
+    def __init__(self, log_q: Callable[[float], np.ndarray]) -> None:
+        self.at = at = cache(log_q)
         alive = np.isfinite(at(0))
         base = at(0)[alive]
         top = base.max(initial=-np.inf)
@@ -60,11 +62,35 @@ class Section:
 
     def slope(self) -> np.ndarray:
         """The derivative at theta."""
-        return derivative(self.at, 0, 1, self.step())
+        section = self.continued()
+        return derivative(section.at, 0, 1, section.step())
 
     def curvature(self) -> np.ndarray:
         """The second derivative over the whole reach, which shows higher ones too."""
-        return second_derivative(self.at, 0, 1, self.reach)
+        section = self.continued()
+        return second_derivative(section.at, 0, 1, section.reach)
+
+    def continued(self) -> "Section":
+        """Itself; or beside an edge, its inner side continued past that by a quartic.
+
+        The stencils are then one-sided, and their step need not vanish with the room.
+        """
+        if not any(self._judge(self.reach)):
+            return self
+        up, down = np.isfinite(self._rises(2**10 * self.reach)).all(axis=1)
+        if up == down:
+            return self
+
+        def log_q(t: float) -> np.ndarray:
+            if t == 0 or (t > 0) == up:
+                return self.at(t)
+            return _EXTRAPOLATION @ [self.at(-k * t) for k in range(5)]
+
+        section = Section(log_q)
+        if (step := section.step()) < _SHORTEST:  # huge scores would drown the rest
+            return Section(lambda t: np.nan * self.at(0))
+        helps = step > 8 * self.step() and not section._bends(step)
+        return section if helps else self
 
     def _judge(self, step: float) -> tuple[bool, bool]:
         change = _largest(rises := self._rises(2 * step))

@@ -1,10 +1,11 @@
 """Maximum likelihood for a model that has no fit of its own.
 
-The method is Newton's with step halving, and each curvature is taken as positive so
-that every step leads uphill. With many parameters it is SciPy's L-BFGS. Both measure a
+The method is Newton's with Armijo's rule, and each curvature is taken as positive so
+that every step leads uphill. A parameter that meets its bound is held there, as in an
+active-set method. With many parameters the method is SciPy's L-BFGS. Both measure a
 parameter against the spread of its score, so its units do not matter. Newton's is used
-where it is affordable, since from a poor start L-BFGS and SciPy's trust regions more
-often miss a mixture's maximum.
+where it is affordable, since from a poor start L-BFGS more often misses a mixture's
+maximum.
 """
 
 from collections.abc import Callable
@@ -17,8 +18,9 @@ from fkslt._numerics import FIRST_STEP
 
 _MAX_NEWTON_DIMENSION = 30  # the Hessian costs d evaluations of every score
 _MAX_STEPS = 200  # at a singular maximum the error falls only geometrically
-_HALVINGS = 0.5 ** np.arange(60)
+_HALVINGS = 0.5 ** np.arange(200)  # on a straight tail, the full step is huge
 _RESTARTS, _LBFGS = 150, {"maxiter": 30, "maxls": 60, "gtol": 1e-8, "ftol": 0}
+_SUFFICIENT = 0.25  # the share of the predicted gain that a step must win
 _SAME_HEIGHT = 1e-14  # the round-off of a mean log density, relative to its size
 _PROPORTIONAL = 1 - 1e-10  # a correlation of 1, to the error of a numerical score
 
@@ -29,6 +31,9 @@ _CONVERGED = 1e-11  # leaves room for the noise in numerical scores
 # In units of the scores' spread, in which a regular maximum has a curvature of about 1.
 _FLAT, _SADDLE = 1e-7, -1e-3  # curvatures: within their error, and clearly negative
 _FAR = 1e4  # the most that a mean square counts for
+_NO_ROOM = 1e-10  # a parameter that cannot move so far is on an edge
+_LOOSENED = 1e4  # times that: a move of another parameter frees it from an oblique edge
+_IDLE = 1e-4  # a spread that has fallen to this share of its first size
 _APART = 0.5  # a move that tells two components apart, and the most that it may cost
 
 # A spread under this share of the mean one may be that of a dead parameter. Over a step
@@ -64,9 +69,8 @@ def climb(
 
     search = _newton if len(theta) <= _MAX_NEWTON_DIMENSION else _quasi_newton
     with np.errstate(all="ignore"):
-        starts = theta + np.outer(
-            _HALVINGS, _separation(model.score(x, theta), weights)
-        )
+        apart = _separation(model.score(x, theta), weights)
+        starts = theta + np.outer(_HALVINGS, apart)
         lowest = height(theta) - _APART
         theta = next((start for start in starts if height(start) > lowest), theta)
         theta, converged = search(height, model, x, weights, theta)
@@ -83,9 +87,14 @@ def climb(
 def _newton(
     height: Height, model: Any, x: Any, weights: np.ndarray, theta: np.ndarray
 ) -> tuple[np.ndarray, bool]:
-    decrement = np.inf
+    decrement, first_sizes = np.inf, np.sqrt(weights @ model.score(x, theta) ** 2)
     for _ in range(_MAX_STEPS):
         s, hessian = model.score(x, theta), model.mean_hessian(x, weights, theta)
+        # Beside an edge, the scores' outer product stands in for the curvature.
+        hessian = np.where(np.isnan(hessian), -s.T * weights @ s, hessian)
+        sizes = np.sqrt(weights @ s**2 + np.abs(hessian.diagonal()))
+        free = ~_on_a_bound(height, theta, np.sign(weights @ s) / sizes)
+        s, hessian = s * free, hessian * np.outer(free, free)
         slope = weights @ s
         if not np.isfinite(hessian + slope).all():
             return theta, False
@@ -104,11 +113,26 @@ def _newton(
         if saddle := stalled and curvatures[0] < _SADDLE:
             move[0], margin = 1, -1000 * margin  # this step must really gain
         trials = theta + np.outer(_HALVINGS, axes @ move / spread)
-        before = theta
-        theta = next((t for t in trials if height(t) >= level - margin), theta)
+        needed, before = level - margin + _SUFFICIENT * decrement * _HALVINGS, theta
+        theta = next((t for t, h in zip(trials, needed) if height(t) >= h), theta)
         if np.array_equal(theta, before) or (stalled and not saddle):
             break
-    return theta, bool(decrement < _CONVERGED)
+    # A bound may take the effect from other parameters, as a weight of zero does from a
+    # mean. They may then hold a higher maximum, which no gradient shows.
+    blind = not free.all() and (sizes < _IDLE * first_sizes).any()
+    return theta, bool(decrement < _CONVERGED and not blind)
+
+
+def _on_a_bound(height: Height, theta: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Which parameters cannot move along their signed units, whatever others do."""
+    uphill = np.diag(_NO_ROOM * np.nan_to_num(units))
+    moves = _LOOSENED * np.vstack([0 * theta, uphill, -uphill])
+    return np.array(
+        [
+            all(height(theta + own + move * (own == 0)) == -np.inf for move in moves)
+            for own in uphill
+        ]
+    )
 
 
 def _quasi_newton(

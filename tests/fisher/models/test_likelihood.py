@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import special, stats
 from sklearn.decomposition import FactorAnalysis
 
 from fkslt import fisher
@@ -113,3 +113,16 @@ def test_letters_that_are_never_seen(size):
 def test_the_numerical_score_of_a_rare_letter(log_odds):
     found = fisher.scores(Letters(2), [1, 1], [log_odds])
     assert_allclose(found, -special.expit(log_odds), rtol=1e-4)
+
+
+@pytest.mark.parametrize("centre", [100, 1e5])
+def test_a_start_on_a_straight_tail(centre):
+    class Logistic:
+        def log_density(self, x, theta):
+            return stats.logistic.logpdf(x, theta[0])
+
+        def initial(self, x, rng):
+            return [0]
+
+    x = centre + np.linspace(-3, 3, 50)
+    assert_allclose(fisher.fit_marginal(Logistic(), x) - centre, 0, atol=1e-5)

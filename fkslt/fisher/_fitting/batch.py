@@ -16,8 +16,7 @@ from fkslt.fisher._models.score_range import extreme_scores, with_constant
 from fkslt.fisher._solvers.convex import minimise
 from fkslt.fisher._solvers.losses import get_loss
 
-_CHUNK = 2**17  # points fitted together: few enough to stay in the processor's cache
-_RUNAWAY = 1e6  # an unconverged fit with a margin this large is heading for infinity
+_CHUNK = 2**18  # points fitted together: a few megabytes
 
 
 @public
@@ -32,8 +31,8 @@ class BatchFit:
     b : (batch,) ndarray
         The intercepts.
     converged : (batch,) ndarray of bool
-        Where this is false the row is not an estimate. If separable labels sent w
-        off to infinity, w and b are NaN too.
+        Where this is false the row is not an estimate. If the second step found no
+        minimum, as when separable labels send w off to infinity, w and b are NaN too.
     """
 
     theta: np.ndarray
@@ -82,6 +81,11 @@ def fit_two_step_batch(
     chosen, rng = get_loss(loss, constrained), np.random.default_rng(rng)
     marginal = adapt(model)
     x, y, extra = _as_batch(x, y, unlabeled)
+    if constrained:
+        points = marginal.support if support is None else support
+        if points is None:
+            raise ValueError("this model has no support to constrain on; pass support=")
+        bounded_on = stack(as_points(points, "support"))
 
     def fit(rows: slice) -> tuple[np.ndarray, ...]:
         pooled = np.hstack([x[rows], extra[rows]]) if extra.size else x[rows]
@@ -90,20 +94,11 @@ def fit_two_step_batch(
         design *= y[rows, None].astype(float)
         limits = None
         if constrained:
-            reach = with_constant(extreme_scores(marginal, bounded_on(), theta))
+            reach = with_constant(extreme_scores(marginal, bounded_on, theta))
             limits = np.concatenate([reach, -reach], axis=-1)
         gamma, done = minimise(chosen, design, limits=limits)
-
-        stuck = np.flatnonzero(~done)
-        largest_margin = np.abs(gamma[stuck, None] @ design[stuck]).max(axis=(1, 2))
-        gamma[stuck[largest_margin > _RUNAWAY]] = np.nan
+        gamma[~done] = np.nan
         return theta, gamma[:, :-1], gamma[:, -1], found & done
-
-    def bounded_on() -> np.ndarray:
-        points = marginal.support if support is None else support
-        if points is None:
-            raise ValueError("this model has no support to constrain on; pass support=")
-        return stack(as_points(points, "support"))
 
     size = max(1, _CHUNK // x[0].size)
     fits = [fit(slice(start, start + size)) for start in range(0, len(x), size)]

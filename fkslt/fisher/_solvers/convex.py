@@ -35,9 +35,7 @@ def minimise(
     """
     batch, k, n = design.shape
     mass = np.ones(n) if weights is None else weights
-    safe = tolerance = _TOLERANCE * mass.sum()  # a step this short needs no test
-    if loss is LOSSES["log"]:  # nor does one that halves no probability
-        safe = max(tolerance, mass.min() / 4)
+    tolerance = _TOLERANCE * mass.sum()
 
     def objective(z: np.ndarray, margin: np.ndarray) -> np.ndarray:
         return loss.value(margin) @ mass + np.vecdot(z, penalty * z)
@@ -51,7 +49,7 @@ def minimise(
             slope, curvature = loss.derivatives(margin)
             weighted = design if weights is None else design * weights
             gradient = np.vecdot(weighted, slope[:, None]) + 2 * penalty * z
-            hessian = _products(weighted * curvature[:, None], design)
+            hessian = weighted * curvature[:, None] @ design.mT
             hessian += 2 * penalty * np.eye(k)
 
             root, rank = inverse_root(hessian)
@@ -62,10 +60,11 @@ def minimise(
             step = _times(whitened, root.mT)
             change, decrement = _times(step, design), -np.vecdot(gradient, step)
 
-            rows = np.flatnonzero(decrement > safe)
-            if loss is LOSSES["log"] and len(rows):
+            doubtful = decrement > tolerance
+            if loss is LOSSES["log"]:  # a step that halves no probability needs no test
                 most = 0.5 if iteration else 0.95  # the first need only be feasible
-                rows = rows[(change * slope).max(axis=1)[rows] > most]
+                doubtful &= (change * slope).max(axis=1) > most
+            rows = np.flatnonzero(doubtful)
             before = objective(z[rows], margin[rows])
             for halvings in range(_MAX_HALVINGS):
                 if len(rows) == 0:
@@ -96,12 +95,6 @@ def minimise(
 
 def _times(vectors: np.ndarray, matrices: np.ndarray) -> np.ndarray:
     return np.einsum("bk,bkn->bn", vectors, matrices)
-
-
-def _products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    if first.shape[1] <= 2:  # so thin a matrix product is slower than its dot products
-        return np.vecdot(first[:, :, None], second[:, None])
-    return first @ second.mT
 
 
 def _project(steps: np.ndarray, normals: np.ndarray, slack: np.ndarray) -> None:

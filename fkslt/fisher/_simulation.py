@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import log_expit
+from scipy.special import expit, log_expit, xlogy
 
 from fkslt import _limits
 from fkslt._checks import require_integer, require_non_negative, warn
 from fkslt._numerics import blocks
 from fkslt._pickling import public
-from fkslt.fisher._fitting.batch import BatchFit, fit_two_step_batch
+from fkslt.fisher._fitting.batch import fit_two_step_batch
 from fkslt.fisher._models.adapter import Adapter, adapt
 from fkslt.fisher._models.inputs import as_points
 from fkslt.fisher._models.protocol import MarginalModel
@@ -177,18 +177,19 @@ def _nodes(truth: Truth, cuts: int) -> Rule:
 
 
 def _summarise(runs: dict[str, np.ndarray], n: int) -> SimulatedRisk:
-    if (runs["risk"] < -_ACCURACY).any():
+    risk, by_part = runs["risks"][:, 0], runs["risks"][:, 1:]
+    if (risk < -_ACCURACY).any():
         raise ValueError(
             "a risk came out negative, so the model's density has mass above 1 on the "
             "truth's sample space; normalise log_density"
         )
-    invalid, unconverged = ~np.isfinite(runs["risk"]), ~runs["converged"].astype(bool)
+    invalid, unconverged = ~np.isfinite(risk), ~runs["converged"].astype(bool)
     valid = ~(invalid | unconverged)
-    risks = np.where(valid, n * runs["risk"], np.nan)
+    risks = np.where(valid, n * risk, np.nan)
     estimate = Estimate(np.nan, np.nan)
     if valid.sum() > 1:
         estimate = Estimate.of(risks[valid])
-        by_part = n * runs["by_part"][valid].mean(axis=0)
+        by_part = n * by_part[valid].mean(axis=0)
         if len(by_part):
             error = np.hypot(estimate.se, Estimate.of(by_part).se)
             estimate = Estimate(estimate.value, float(error))
@@ -261,14 +262,12 @@ class _Experiment:
             support=self.support,
             rng=rng,
         )
-        measured = []
-        for rows in blocks(size, len(self.nodes.x) * fit.w.shape[1], _BLOCK):
-            some = BatchFit(**{name: value[rows] for name, value in vars(fit).items()})
-            with np.errstate(all="ignore"):
-                measured.append(self._measure(some))
-        risk, by_part = map(np.concatenate, zip(*measured))
+        blocked = blocks(size, len(self.nodes.x) * fit.w.shape[1], _BLOCK)
+        risks = np.vstack(
+            [self._risks(fit.theta[i], fit.w[i], fit.b[i]) for i in blocked]
+        )
         local = self._at_local_maximum(x, fit.theta)
-        return {"risk": risk, "by_part": by_part, "local": local, **vars(fit)}
+        return {"risks": risks, "local": local, **vars(fit)}
 
     def advice(self, found: SimulatedRisk) -> str:
         """What to do about fits that are invalid or did not converge."""
@@ -281,30 +280,33 @@ class _Experiment:
             )
         return "Raise n." if self.constrained else "Raise n, or constrain."
 
-    def _measure(self, fit: BatchFit) -> tuple[np.ndarray, np.ndarray]:
-        """The risk of each fit, and a column of it for each part of a random rule."""
-        x, weights = self.nodes.x, self.nodes.weights
-        g = _discriminant(fit, self.model.batch_scores(x, fit.theta))
+    @np.errstate(all="ignore")
+    def _risks(self, theta: np.ndarray, w: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """A row for each fit: its risk, then that by each part of a random rule."""
+
+        def discriminant(s: np.ndarray) -> np.ndarray:
+            return (w[:, None] @ s)[:, 0] + b[:, None]
+
+        x, log_odds = self.nodes.x, LOSSES[self.loss].log_odds
+        g = discriminant(self.model.batch_scores(x, theta))
         if self.risk == "squared":
-            fitted = np.tanh(g / 2) if LOSSES[self.loss].log_odds else g
+            fitted = np.tanh(g / 2) if log_odds else g
             terms = (fitted - self.truth.discriminant(x)) ** 2
-            risk = terms @ weights
         else:
-            log_q = self.model.batch_log_density(x, fit.theta)
+            log_q = self.model.batch_log_density(x, theta)
             log_ratio = (self.truth.log_density(x) - log_q).T
             terms = self.nodes.divergence_terms(log_ratio).T + self._label_terms(g)
-            risk = terms @ weights
-            if not LOSSES[self.loss].log_odds:
-                risk[~self._in_range(fit)] = np.nan
-        return risk, terms @ np.reshape(self.nodes.parts, (-1, len(x))).T
+            if not log_odds:
+                extremes = discriminant(extreme_scores(self.model, self.support, theta))
+                terms[np.abs(extremes).max(axis=1) > 1 + SLACK] = np.nan
+        return terms @ np.column_stack([self.nodes.weights, *self.nodes.parts])
 
     def _label_terms(self, g: np.ndarray) -> np.ndarray:
         """The divergence from P(y | x) to Q(y | x), for each fit at each node."""
         true_log_odds = self.truth.log_odds(self.nodes.x)
         terms = np.zeros_like(g)
         for y in (1, -1):
-            log_true = log_expit(y * true_log_odds)
-            chance = np.exp(log_true)
+            chance = expit(y * true_log_odds)
             if LOSSES[self.loss].log_odds:
                 log_fitted = log_expit(y * g)
             else:
@@ -312,7 +314,7 @@ class _Experiment:
                 log_fitted = np.log(fitted.clip(min=_LEAST_PROBABILITY))
                 ruled_out = (fitted < _RULED_OUT) @ (self.nodes.weights * chance)
                 terms[ruled_out > _CAN_HAPPEN] = np.inf
-            terms += (np.where(chance > 0, log_true, 0) - log_fitted) * chance
+            terms += xlogy(chance, chance) - chance * log_fitted
         return terms
 
     def _at_local_maximum(self, x: np.ndarray, thetas: np.ndarray) -> np.ndarray:
@@ -331,13 +333,3 @@ class _Experiment:
             rows = zip(map(as_points, x), thetas)
             gains = [height(row, best) - height(row, own) for row, own in rows]
         return np.greater(gains, _BEATEN)
-
-    def _in_range(self, fit: BatchFit) -> np.ndarray:
-        """Whether each fit has |g| <= 1 on the whole support."""
-        g = _discriminant(fit, extreme_scores(self.model, self.support, fit.theta))
-        return np.abs(g).max(axis=1) <= 1 + SLACK
-
-
-def _discriminant(fit: BatchFit, s: np.ndarray) -> np.ndarray:
-    """g = w's + b for each fit, from (batch, d, n) scores."""
-    return (fit.w[:, None] @ s)[:, 0] + fit.b[:, None]

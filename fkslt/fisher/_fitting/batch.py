@@ -80,25 +80,26 @@ def fit_two_step_batch(
     """
     chosen, rng = get_loss(loss, constrained), np.random.default_rng(rng)
     marginal = adapt(model)
-    x, y, extra = _as_batch(x, y, unlabeled)
-    if constrained:
-        points = marginal.support if support is None else support
-        if points is None:
-            raise ValueError("this model has no support to constrain on; pass support=")
-        bounded_on = stack(as_points(points, "support"))
+    x, y = _as_batch(x, y, unlabeled)
 
     def fit(rows: slice) -> tuple[np.ndarray, ...]:
-        pooled = np.hstack([x[rows], extra[rows]]) if extra.size else x[rows]
-        theta, found, s = marginal.fit_and_score(pooled, y.shape[1], rng)
+        theta, found, s = marginal.fit_and_score(x[rows], y.shape[1], rng)
         design = with_constant(s)
         design *= y[rows, None].astype(float)
         limits = None
         if constrained:
-            reach = with_constant(extreme_scores(marginal, bounded_on, theta))
+            reach = with_constant(extreme_scores(marginal, bounded_on(), theta))
             limits = np.concatenate([reach, -reach], axis=-1)
         gamma, done = minimise(chosen, design, limits=limits)
         gamma[~done] = np.nan
         return theta, gamma[:, :-1], gamma[:, -1], found & done
+
+    def bounded_on() -> np.ndarray:
+        """Read after a fit, whose check of the contract may set a support aside."""
+        points = marginal.support if support is None else support
+        if points is None:
+            raise ValueError("this model has no support to constrain on; pass support=")
+        return stack(as_points(points, "support"))
 
     size = max(1, _CHUNK // x[0].size)
     fits = [fit(slice(start, start + size)) for start in range(0, len(x), size)]
@@ -107,21 +108,23 @@ def fit_two_step_batch(
 
 def _as_batch(
     x: ArrayLike, y: ArrayLike, unlabeled: ArrayLike | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each data set's points, with the labeled ones first; and its labels."""
     x, y = _data_sets(x, "x"), np.asarray(y)
     if y.ndim != 2 or x.shape[:2] != y.shape or x.size == 0:
         raise ValueError(
             f"x and y must share a shape (batch, n), not {x.shape} and {y.shape}"
         )
-    extra = x[:, :0] if unlabeled is None else _data_sets(unlabeled, "unlabeled")
-    alike = extra.ndim > 1 and len(extra) == len(x) and extra.shape[2:] == x.shape[2:]
-    if extra.size and not alike:
-        raise ValueError(
-            f"unlabeled must have shape ({len(x)}, n_u), and points like those of x"
-        )
     if y.dtype.kind not in "if" or (np.abs(y) != 1).any():
         raise ValueError("the labels of a batch must be +1 and -1")
-    return x, y, extra
+    if unlabeled is None or (extra := _data_sets(unlabeled, "unlabeled")).size == 0:
+        return x, y
+    try:
+        return np.concatenate([x, extra], axis=1), y
+    except ValueError:
+        raise ValueError(
+            f"unlabeled must have shape ({len(x)}, n_u), and points like those of x"
+        ) from None
 
 
 def _data_sets(x: Any, name: str) -> np.ndarray:

@@ -35,6 +35,15 @@ def test_a_batch_flags_separable_rows(cases):
         assert fits.converged.tolist() == [False, True, False]
 
 
-def test_a_batch_returns_no_huge_coefficients():
-    fits = fisher.fit_two_step_batch(MIXTURE, [[-2, -1, 1, 2]], [[-1, -1, 1, 1]])
+@pytest.mark.parametrize("loss", ["log", "logistic", "exponential"])
+def test_a_batch_returns_no_huge_coefficients(loss):
+    x, y = [[-2, -1, 1, 2]], [[-1, -1, 1, 1]]
+    fits = fisher.fit_two_step_batch(MIXTURE, x, y, loss=loss)
     assert not fits.converged[0] and np.isnan(fits.w[0, 0])
+
+
+@pytest.mark.parametrize("shape", [(2,), (3, 4), (2, 4, 2)])
+def test_unlabeled_points_of_another_shape_are_refused(shape):
+    x, y = [[-1, 0, 1]] * 2, [[1, -1, 1]] * 2
+    with pytest.raises(ValueError, match=r"unlabeled must have shape \(2, n_u\)"):
+        fisher.fit_two_step_batch(MIXTURE, x, y, unlabeled=np.ones(shape))

@@ -183,3 +183,5 @@ def test_a_mixture_with_other_densities_is_refused(kind):
             GaussianMixture.from_sklearn(fitted)
         with pytest.raises(ValueError, match=cause):
             fisher.FisherScores(fitted).fit(x)
+    with pytest.raises(ValueError, match="Bayesian"):
+        fisher.FisherScores(clone(bayesian)).fit(x)

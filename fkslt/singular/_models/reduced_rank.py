@@ -123,25 +123,25 @@ def _gibbs(
     ``xx`` and ``yx`` hold beta times the sums of x x' and y x' for each data set. Given
     either matrix, the other is Gaussian and is drawn exactly.
     """
-    sets, outputs, inputs = yx.shape
+    sets, _, inputs = yx.shape
     # The prior ignores rotations of the inputs, so rotate them to make xx diagonal.
     spread, axes = np.linalg.eigh(xx)
     spread = np.maximum(spread, 0)[:, None, None]
     yx = (yx @ axes)[:, None]
 
-    a = rng.standard_normal((sets, chains, hidden, inputs))
-    kept_a = np.empty((sets, chains, draws, hidden, inputs))
-    kept_b = np.empty((sets, chains, draws, outputs, hidden))
+    a, kept = rng.standard_normal((sets, chains, hidden, inputs)), []
     for step in range(-WARM_UP - draws // 10, draws):
+        # Rotating and rescaling the hidden units moves A and B but not BA, so only the
+        # prior has a say, and it ignores a rotation. Alternating draws alone would need
+        # about n sweeps to cross that set.
+        a = np.linalg.qr(rng.standard_normal((hidden, hidden))).Q @ a
         b = _draw_b(a, spread, yx, rng)  # B transposed
-        _shear_pairs(a, b, rng)
         _rescale_units(a, b, rng)
         a = _draw_a(b, spread, yx, rng)
         if step >= 0:
-            kept_a[:, :, step], kept_b[:, :, step] = a, b.mT
-    kept_a = kept_a.reshape(sets, -1, inputs) @ axes.mT
-    parts = [part.reshape(sets, chains, draws, -1) for part in (kept_a, kept_b)]
-    return np.concatenate(parts, axis=-1)
+            parts = a @ axes.mT[:, None], b.mT
+            kept.append(np.dstack([part.reshape(sets, chains, -1) for part in parts]))
+    return np.stack(kept, axis=2)
 
 
 def _draw_b(a: Array, spread: Array, yx: Array, rng: np.random.Generator) -> Array:
@@ -158,21 +158,6 @@ def _draw_a(b: Array, spread: Array, yx: Array, rng: np.random.Generator) -> Arr
     variance = 1 / (1 + np.maximum(eigenvalues, 0)[..., None] * spread)
     mean = variance * (u.mT @ (b @ yx))
     return u @ (mean + np.sqrt(variance) * rng.standard_normal(mean.shape))
-
-
-# The next two moves change A and B in place but not BA, so only the prior has a say.
-# Alternating draws alone would need about n sweeps to cross that set.
-
-
-def _shear_pairs(a: Array, b: Array, rng: np.random.Generator) -> None:
-    """Shear disjoint pairs of hidden units, by an amount that is exactly Gaussian."""
-    half = a.shape[-2] // 2
-    i, j = rng.permutation(a.shape[-2])[: 2 * half].reshape(2, half)
-    a_i, a_j, b_i, b_j = a[:, :, i], a[:, :, j], b[:, :, i], b[:, :, j]
-    precision = np.vecdot(a_j, a_j) + np.vecdot(b_i, b_i)
-    mean = (np.vecdot(b_i, b_j) - np.vecdot(a_i, a_j)) / precision
-    shear = (mean + rng.standard_normal(mean.shape) / np.sqrt(precision))[..., None]
-    a[:, :, i], b[:, :, j] = a_i + shear * a_j, b_j - shear * b_i
 
 
 def _rescale_units(a: Array, b: Array, rng: np.random.Generator) -> None:

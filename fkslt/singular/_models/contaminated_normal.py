@@ -6,7 +6,7 @@ import numpy as np
 
 from fkslt._pickling import public
 from fkslt.singular._models.counts import as_rows
-from fkslt.singular._models.priors import UniformPrior, log_normal
+from fkslt.singular._models.priors import UniformPrior, log_normal, normal_nodes
 from fkslt.singular._models.protocol import Array
 
 LARGEST_EXPONENT = 700  # exp overflows at 710
@@ -71,8 +71,8 @@ class ContaminatedNormal(UniformPrior):
         return log_normal(as_rows(data, 1)[:, 0])
 
     def truth_nodes(self) -> tuple[Array, Array]:
-        x = np.linspace(-10, 10, 81)  # equal steps follow the mixture's kink best
-        return x, np.exp(log_normal(x)) * (x[1] - x[0])
+        x, mass = normal_nodes(0.25, 10)  # equal steps follow the mixture's kink best
+        return x.ravel(), mass
 
     def interpolation_degree(self, n: int) -> tuple[int]:
         # The log-likelihood is analytic in x within pi / abs(b) of the real line.

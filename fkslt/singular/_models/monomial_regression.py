@@ -9,11 +9,15 @@ import numpy as np
 from fkslt._checks import require_integer
 from fkslt._pickling import public
 from fkslt.singular._models.counts import as_rows
-from fkslt.singular._models.priors import UniformPrior, log_normal
+from fkslt.singular._models.priors import (
+    NORMAL_REACH,
+    UniformPrior,
+    log_normal,
+    normal_nodes,
+)
 from fkslt.singular._models.protocol import Array
 
-HERMITE_NODES = 24  # along x and along y: exact for polynomials of degree 47
-NEGLIGIBLE = 1e-30  # nodes of less mass cannot move a sum in double precision
+NODE_STEP = 2 / 3  # along x and along y: polynomials are integrated to round-off
 SHORT_STEPS = 2**20  # so many that a cubic gives each step's exponential exactly
 
 
@@ -68,11 +72,7 @@ class MonomialRegression(UniformPrior):
         return log_normal(as_rows(data, 2)[:, 1])
 
     def truth_nodes(self) -> tuple[Array, Array]:
-        z, weights = np.polynomial.hermite_e.hermegauss(HERMITE_NODES)
-        x, y = np.meshgrid(z, z, indexing="ij")
-        mass = np.outer(weights, weights) / weights.sum() ** 2
-        keep = mass > NEGLIGIBLE
-        return np.column_stack([x[keep], y[keep]]), mass[keep]
+        return normal_nodes(NODE_STEP, NORMAL_REACH, dimension=2)
 
     def kl_divergence(self, w: Array) -> Array:
         return self._slope(w) ** 2 / 2

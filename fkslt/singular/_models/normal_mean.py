@@ -7,7 +7,12 @@ import numpy as np
 from fkslt._checks import require_integer
 from fkslt._pickling import public
 from fkslt.singular._models.counts import as_rows
-from fkslt.singular._models.priors import NORMAL_REACH, NormalPrior, log_normal
+from fkslt.singular._models.priors import (
+    NORMAL_REACH,
+    NormalPrior,
+    log_normal,
+    normal_nodes,
+)
 from fkslt.singular._models.protocol import Array
 
 GRID_DIMENSION = 2  # a grid in more has too many nodes
@@ -70,7 +75,7 @@ class NormalMean(NormalPrior):
 
     def truth_nodes(self) -> tuple[Array, Array]:
         if type(self) is not NormalMean and self.dimension <= GRID_DIMENSION:
-            return _grid_nodes(self.dimension)
+            return normal_nodes(GRID_STEP, NORMAL_REACH, self.dimension)
         # These 2d points integrate quadratics exactly, and log predictives are such.
         axes = np.sqrt(self.dimension) * np.eye(self.dimension)
         return np.vstack([axes, -axes]), np.full(2 * len(axes), 0.5 / len(axes))
@@ -95,10 +100,3 @@ class NormalMean(NormalPrior):
             return beta * x.sum(axis=0) / precision + noise / np.sqrt(precision)
 
         return np.array([sample(as_rows(data, self.dimension)) for data in datasets])
-
-
-def _grid_nodes(dimension: int) -> tuple[Array, Array]:
-    """Return the trapezoid rule for N(0, I), which suits a subclass's likelihood."""
-    axis = np.arange(-NORMAL_REACH, NORMAL_REACH + GRID_STEP, GRID_STEP)
-    x = np.stack(np.meshgrid(*[axis] * dimension), axis=-1).reshape(-1, dimension)
-    return x, np.exp(log_normal(x).sum(axis=1)) * GRID_STEP**dimension

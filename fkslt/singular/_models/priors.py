@@ -1,4 +1,4 @@
-"""The two priors of the shipped models, and the normal density that all share."""
+"""The two priors of the shipped models, and the normal law that all share."""
 
 from typing import Any
 
@@ -13,6 +13,16 @@ NORMAL_REACH = 8.0  # N(0, 1) has mass 1e-15 beyond it
 def log_normal(z: Array) -> Array:
     """Return the log density of N(0, 1)."""
     return -0.5 * z**2 - LOG_ROOT_2PI
+
+
+def normal_nodes(step: float, reach: float, dimension: int = 1) -> tuple[Array, Array]:
+    """Return the trapezoid rule for N(0, I): a row for each node, and its weight.
+
+    For an integrand that is analytic in a strip, the error falls like exp(-c / step).
+    """
+    axis = np.arange(-reach, reach + step / 5, step)
+    x = np.stack(np.meshgrid(*[axis] * dimension), axis=-1).reshape(-1, dimension)
+    return x, np.exp(log_normal(x).sum(axis=1)) * step**dimension
 
 
 class UniformPrior:

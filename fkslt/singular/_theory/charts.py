@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +70,7 @@ class Chart:
             raise ValueError("rho must be a function that maps u to w")
 
 
-def ratios(chart: Chart) -> list[Fraction | None]:
-    """Return (h + 1) / 2k for each coordinate, and None where it is infinite."""
+def ratios(chart: Chart) -> list[Any]:
+    """Return the fraction (h + 1) / 2k for each coordinate, or infinity where k = 0."""
     pairs = zip(map(int, chart.k), map(int, chart.h))
-    return [Fraction(h + 1, 2 * k) if k else None for k, h in pairs]
+    return [Fraction(h + 1, 2 * k) if k else inf for k, h in pairs]

@@ -16,8 +16,8 @@ def learning_coefficient(model: Any) -> LearningCoefficient:
     .. math:: \lambda = \min_{\text{charts}}\ \min_j \frac{h_j+1}{2k_j}
 
     The multiplicity :math:`m` is the largest number of coordinates that attain the
-    minimum in one chart. Reduced-rank regression uses the formula of Aoyagi and
-    Watanabe (2005), as the R package sBIC gives it.
+    minimum in one chart. Reduced-rank regression has the values of Aoyagi and
+    Watanabe (2005), as the R package sBIC gives them.
 
     Parameters
     ----------
@@ -40,26 +40,27 @@ def learning_coefficient(model: Any) -> LearningCoefficient:
 
 def leading_charts(charts: Sequence[Chart]) -> tuple[LearningCoefficient, list[int]]:
     """Return λ and m, and the positions of the charts that attain both."""
-    finite = [[r for r in ratios(chart) if r is not None] for chart in charts]
-    if not any(finite):
+    if not any(any(chart.k) for chart in charts):
         raise ValueError(
             "every chart has k = 0, so K never vanishes: λ is defined only for a truth "
             "that the model contains"
         )
-    value = min(r for row in finite for r in row)
-    counts = [row.count(value) for row in finite]
+    value = min(ratio for chart in charts for ratio in ratios(chart))
+    counts = [ratios(chart).count(value) for chart in charts]
     leading = [i for i, count in enumerate(counts) if count == max(counts)]
     return LearningCoefficient(value, max(counts)), leading
 
 
 def _reduced_rank(M: int, N: int, H: int, r: int) -> LearningCoefficient:
-    """λ and m for M inputs, N outputs, H hidden units and true rank r."""
-    if N + r > M + H:
-        return LearningCoefficient(Fraction(H * M - H * r + N * r, 2), 1)
-    if M + r > N + H:
-        return LearningCoefficient(Fraction(H * N - H * r + M * r, 2), 1)
-    if H + r > M + N:
-        return LearningCoefficient(Fraction(M * N, 2), 1)
-    odd = (M + N + H + r) % 2
-    eighths = 2 * (H + r) * (M + N) - (M - N) ** 2 - (H + r) ** 2 + odd
-    return LearningCoefficient(Fraction(eighths, 8), 1 + odd)
+    """Return λ and m for M inputs, N outputs, H hidden units and the true rank r.
+
+    Beyond the r directions that the truth fixes, BA = 0 is met by an A of some rank s
+    and a B that kills its range. λ is half the least codimension of these sets, and m
+    counts those that attain it. That gives Aoyagi and Watanabe's formula in each case.
+    """
+    codimensions = [
+        r * (M + N - r) + (M - r - s) * (H - r - s) + (N - r) * s
+        for s in range(min(M, H) - r + 1)
+    ]
+    least = min(codimensions)
+    return LearningCoefficient(Fraction(least, 2), codimensions.count(least))

@@ -11,8 +11,7 @@ from scipy.special import betaincinv, gammaln
 from fkslt.singular._models.adapter import Adapter
 from fkslt.singular._models.contaminated_normal import ContaminatedNormal
 from fkslt.singular._models.monomial_regression import MonomialRegression
-from fkslt.singular._models.normal_mean import NormalMean
-from fkslt.singular._models.priors import NORMAL_REACH, log_normal
+from fkslt.singular._models.priors import NORMAL_REACH, normal_nodes
 from fkslt.singular._models.protocol import Array
 from fkslt.singular._models.reduced_rank import ReducedRank
 from fkslt.singular._theory.charts import Chart
@@ -91,48 +90,37 @@ def _contaminated_normal(model: ContaminatedNormal) -> list[Chart]:
     return [Chart(k=(1, 0), h=(0, 0), rho=rho, density=density)]
 
 
-def _normal_mean(model: NormalMean) -> list[Chart]:
-    # Polar coordinates blow up the origin: u holds the radius, then the angles.
-    d = model.dimension
-
-    def rho(sign: int, u: Array) -> Array:
-        return sign * u[:, :1] * _sphere(u[:, 1:])
-
-    def density(u: Array) -> Array:
-        return _chi(u[:, 0], d) / len(signs)
-
-    signs, zeros = (1, -1) if d == 1 else (1,), (0,) * (d - 1)
-    return [
-        Chart(k=(1, *zeros), h=(d - 1, *zeros), rho=partial(rho, s), density=density)
-        for s in signs
-    ]
-
-
 def _reduced_rank(model: ReducedRank) -> list[Chart]:
     if (model.outputs, model.hidden, model.rank) != (1, 1, 0):
         raise ValueError(UNRESOLVED.format(model))
-    # K = B²|A|²/2, and u holds |B|, |A| and the angles of A. The map u / (1 - u)
-    # stretches both lengths over the whole half-line. (A, B) and (-A, -B) are the same
-    # regression, so B > 0 stands for both signs.
-    d = model.inputs
+    # K = B²|A|²/2. (A, B) and (-A, -B) are the same regression, so B > 0 stands for
+    # both signs.
+    return _polar(1, model.inputs)
+
+
+def _polar(*sizes: int) -> list[Chart]:
+    """Blow up normal vectors of these sizes, where K is a product of squared lengths.
+
+    The coordinates u are the lengths r, as r / (1 + r), and then the angles of the last
+    vector. The parameter is that vector, followed by the other lengths.
+    """
+    count, d = len(sizes), np.array(sizes)
+
+    def lengths(u: Array) -> Array:
+        return u[:, :count] / (1 - u[:, :count])
 
     def rho(sign: int, u: Array) -> Array:
-        b, a = (u[:, :2] / (1 - u[:, :2])).T
-        return np.column_stack([sign * a[:, None] * _sphere(u[:, 2:]), b])
+        r = lengths(u)
+        return np.hstack([sign * r[:, -1:] * _sphere(u[:, count:]), r[:, :-1]])
 
     def density(u: Array) -> Array:
-        b, a = (u[:, :2] / (1 - u[:, :2])).T
-        stretch = (1 + b) ** 2 * (1 + a) ** (d + 1)
-        return _chi(b, 1) * _chi(a, d) * stretch / len(signs)
+        r = lengths(u)  # each has a chi law, whose factor r^(d - 1) goes into u^h
+        chi = np.exp(-(r**2) / 2 - (d / 2 - 1) * np.log(2) - gammaln(d / 2))
+        return np.prod(chi * (1 + r) ** (d + 1), axis=1) / len(signs)
 
-    signs, zeros = (1, -1) if d == 1 else (1,), (0,) * (d - 1)
-    k, h = (1, 1, *zeros), (0, d - 1, *zeros)
+    signs, angles = (1, -1) if sizes[-1] == 1 else (1,), (0,) * (sizes[-1] - 1)
+    k, h = (1,) * count + angles, (*(d - 1), *angles)
     return [Chart(k=k, h=h, rho=partial(rho, s), density=density) for s in signs]
-
-
-def _chi(r: Array, d: int) -> Array:
-    """Return the density of the length of a N(0, I) vector, divided by r^(d - 1)."""
-    return np.exp(-(r**2) / 2 - (d / 2 - 1) * np.log(2) - gammaln(d / 2))
 
 
 def _sphere(angles: Array) -> Array:
@@ -150,7 +138,7 @@ BUILT_IN: dict[str, Callable[[Any], list[Chart]]] = {
     "monomial": _monomial,
     "log slope": _log_slope,
     "contaminated normal": _contaminated_normal,
-    "normal mean": _normal_mean,
+    "normal mean": lambda model: _polar(model.dimension),
     "reduced rank": _reduced_rank,
 }
 
@@ -186,6 +174,4 @@ def _mixture_rule(low: float, high: float) -> tuple[Array, Array]:
             f"the field of a shift beyond ±{MAX_SHIFT} is out of reach of double "
             "precision: βV/2 from simulate_errors estimates ν"
         )
-    step, edge = 0.5, 2 * reach + NORMAL_REACH  # the trapezoid rule's error is 1e-34
-    x = np.arange(-edge, edge + step / 5, step)
-    return x, step * np.exp(log_normal(x))
+    return normal_nodes(0.5, 2 * reach + NORMAL_REACH)  # this step's error is 1e-34

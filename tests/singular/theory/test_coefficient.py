@@ -48,19 +48,23 @@ def test_reduced_rank_formula_agrees_with_charts(inputs):
     assert learning_coefficient(model) == from_charts
 
 
-def test_reduced_rank_formula_is_a_least_codimension():
-    # Beyond the r directions that the truth fixes, BA = 0 is met by an A of some rank
-    # s and a B that kills its range. λ is half the least codimension of these strata.
-    for M, N, H in product(range(1, 7), repeat=3):
+def aoyagi_and_watanabe(M, N, H, r):
+    if N + r > M + H:
+        return Fraction(H * M - H * r + N * r, 2), 1
+    if M + r > N + H:
+        return Fraction(H * N - H * r + M * r, 2), 1
+    if H + r > M + N:
+        return Fraction(M * N, 2), 1
+    odd = (M + N + H + r) % 2
+    eighths = 2 * (H + r) * (M + N) - (M - N) ** 2 - (H + r) ** 2 + odd
+    return Fraction(eighths, 8), 1 + odd
+
+
+def test_the_least_codimension_gives_the_published_formula():
+    for M, N, H in product([*range(1, 8), 20, 33], repeat=3):
         for r in range(min(M, N, H) + 1):
-            codimensions = [
-                r * (M + N - r) + (M - r - s) * (H - r - s) + (N - r) * s
-                for s in range(min(M, H) - r + 1)
-            ]
-            least = min(codimensions)
-            assert learning_coefficient(ReducedRank(M, N, H, r)) == LearningCoefficient(
-                Fraction(least, 2), codimensions.count(least)
-            )
+            expected = LearningCoefficient(*aoyagi_and_watanabe(M, N, H, r))
+            assert learning_coefficient(ReducedRank(M, N, H, r)) == expected
 
 
 @pytest.mark.parametrize(

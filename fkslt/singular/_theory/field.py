@@ -1,12 +1,12 @@
 """The Gaussian field ξ, and the renormalized posterior that it defines."""
 
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from scipy.stats import qmc
 
 from fkslt._checks import require_positive
@@ -23,16 +23,6 @@ MAX_BETA, MAX_FIELD = 1000, 1024  # on β and on |ξ|√β, which sets the table
 MIN_DEPTH, MAX_DEPTH = 1e-12, 1e-4  # round-off hides f below; above, it is no limit
 FIRST_LIFT, MAX_LIFT = 1e-6, 1e-3  # values of u^k: close to zero, yet above round-off
 MAX_DRIFT = 0.2  # in log(√K / u^k) between two depths; a wrong k moves it far more
-
-
-class _Nodes(NamedTuple):
-    """The nodes of one chart, one in each row."""
-
-    u: Array
-    w: Array  # ρ(u), where K = 0
-    near: Array  # a parameter close to w, at which a(x, u) is read
-    root_k: Array  # √K there
-    weights: Array  # du*
 
 
 @public
@@ -97,13 +87,11 @@ class GaussianField:
                 "nodes, or fewer points in truth_nodes()."
             )
         parts = [self._discretise(adapter, charts[i], nodes, depth) for i in leading]
-        self.chart = np.repeat(leading, [len(part.u) for part in parts])
-        self.nodes = np.concatenate([part.u for part in parts])
-        self.parameters = np.concatenate([part.w for part in parts])
-        near = np.concatenate([part.near for part in parts])
-        self._near = np.stack([near, self.parameters], axis=1)
-        self._root_k = np.concatenate([part.root_k for part in parts])
-        weights = np.concatenate([part.weights for part in parts])
+        self.chart = np.repeat(leading, [len(u) for u, *_ in parts])
+        self.nodes, self.parameters, near, self._root_k, weights = map(
+            np.concatenate, zip(*parts)
+        )
+        self._near = near[:, None]  # stored pickles have this middle axis
         self.weights = weights / weights.sum()
         # ξ is this matrix applied to white noise on the sample space, so that fields
         # on different nodes can be driven by the same noise.
@@ -111,8 +99,12 @@ class GaussianField:
 
     def _discretise(
         self, model: Adapter, chart: Chart, nodes: int, depth: float
-    ) -> _Nodes:
-        """Put nodes on the support of du* in one chart."""
+    ) -> tuple[Array, ...]:
+        """Put nodes on the support of du* in one chart.
+
+        Return a row for each in five arrays: u; ρ(u), where K = 0; a parameter close to
+        that, at which a(x, u) is read; √K there; and the weight in du*.
+        """
         value = self.learning_coefficient.value
         k, h = np.array(chart.k), np.array(chart.h)
         free = np.array([ratio != value for ratio in ratios(chart)])
@@ -140,8 +132,9 @@ class GaussianField:
 
         # χ^½ = √K / u^k is read roughly, then where √K = depth, then 100 times higher.
         _, rough, _ = read(np.full(len(u), FIRST_LIFT))
-        near, unit, root_k = read(np.minimum(depth / rough, MAX_LIFT))
-        _, shallow, _ = read(100 * np.minimum(depth / rough, MAX_LIFT))
+        deep = np.minimum(depth / rough, MAX_LIFT)
+        near, unit, root_k = read(deep)
+        _, shallow, _ = read(100 * deep)
         density = chart.density(u) if callable(chart.density) else chart.density
         weights = density * unit ** (-2 * float(value))
         weights /= len(u) * np.prod(power) * np.prod(2 * k[~free])
@@ -153,7 +146,7 @@ class GaussianField:
                 "Either k is wrong or the limit is beyond double precision; "
                 "learning_curve, or βV/2 from simulate_errors, needs no charts."
             )
-        return _Nodes(u=u, w=w, near=near, root_k=root_k, weights=weights)
+        return u, w, near, root_k, weights
 
     def a(self, data: Any) -> Array:
         r"""Return :math:`a(x,u)`, with a row for each node and a column for each x."""
@@ -178,24 +171,11 @@ class GaussianField:
         average :math:`\langle F(u)\,t^{\text{power}}\rangle`. With ``power=0`` it is
         the posterior probability of each node.
         """
-        return self._moments(xi, [power], beta)[0]
-
-    def fluctuation(self, xi: ArrayLike, *, beta: float = 1) -> Array:
-        r"""Return, for each draw, the quantity whose mean is :math:`\nu`.
-
-        .. math:: \frac\beta2\,\mathbb{E}_X\big[\langle a(X,u)^2\,t\rangle
-                  - \langle a(X,u)\sqrt t\rangle^2\big]
-        """
-        root, t = self._moments(xi, [0.5, 1], beta)
-        squared_mean = np.sum((root @ self._factor) ** 2, axis=-1)
-        return beta / 2 * (2 * t.sum(axis=-1) - squared_mean)  # E[a²] = 2
-
-    def _moments(self, xi: ArrayLike, powers: list, beta: float) -> list[Array]:
         value = float(self.learning_coefficient.value)
         require_positive("beta", beta)
         if beta > MAX_BETA:
             raise ValueError(f"beta must be at most {MAX_BETA} here, not {beta}.")
-        if not min(powers) > -value:
+        if not power > -value:
             raise ValueError(f"the moment diverges unless power > -λ = {-value:.4g}.")
         z = np.sqrt(beta) * np.asarray(xi, dtype=float)
         if z.shape[-1:] != self.weights.shape or not np.all(np.abs(z) < MAX_FIELD):
@@ -203,21 +183,21 @@ class GaussianField:
                 f"xi needs {len(self.weights)} values along its last axis, one for "
                 f"each node, all finite and with |ξ|√β below {MAX_FIELD}."
             )
-        limit = 2 ** int(np.log2(np.abs(z).max(initial=8)) + 1)
-        position = (z + limit) * TABLE_STEPS
-        index = position.astype(np.intp)
-        position -= index
-
-        def log_integral(power: float) -> Array:
-            table, slope = _log_integrals(value + power, limit)
-            return table[index] + position * slope[index]
-
+        mass, moment = _log_integrals([value, value + power], z)
         with np.errstate(divide="ignore"):  # a density may underflow in its tail
-            log_weights = np.log(self.weights)
-        log_mass = log_weights + log_integral(0)
-        shift = log_mass.max(axis=-1, keepdims=True)
-        shift += np.log(np.exp(log_mass - shift).sum(axis=-1, keepdims=True))
-        return [np.exp(log_weights + log_integral(p) - shift) / beta**p for p in powers]
+            shares = softmax(np.log(self.weights) + mass, axis=-1)
+        return shares * np.exp(moment - mass) / beta**power
+
+    def fluctuation(self, xi: ArrayLike, *, beta: float = 1) -> Array:
+        r"""Return, for each draw, the quantity whose mean is :math:`\nu`.
+
+        .. math:: \frac\beta2\,\mathbb{E}_X\big[\langle a(X,u)^2\,t\rangle
+                  - \langle a(X,u)\sqrt t\rangle^2\big]
+        """
+        root = self.moments(xi, power=0.5, beta=beta)
+        # E[a²] = 2, and integration by parts in t gives β⟨t⟩ = λ - β⟨ξ√t⟩/2.
+        rest = np.vecdot(root, np.asarray(xi)) + np.sum((root @ self._factor) ** 2, -1)
+        return float(self.learning_coefficient.value) - beta / 2 * rest
 
 
 def _equal_mass_nodes(free: Array, power: Array, nodes: int) -> Array:
@@ -249,9 +229,19 @@ def _lift(u: Array, k: Array, monomial: Array) -> Array:
     return np.where(k > 0, np.maximum(u, np.exp(floor)), u)
 
 
+def _log_integrals(shapes: list[float], z: Array) -> list[Array]:
+    """Return log ∫ t^(shape - 1) exp(-t - z√t) dt for each shape, by interpolation."""
+    limit = 2 ** int(np.log2(np.abs(z).max(initial=8)) + 1)
+    position = (z + limit) * TABLE_STEPS
+    index = position.astype(np.intp)
+    position -= index
+    tables = (_table(shape, limit) for shape in shapes)
+    return [table[index] + position * step[index] for table, step in tables]
+
+
 @lru_cache(maxsize=32)
-def _log_integrals(shape: float, limit: int) -> tuple[Array, Array]:
-    """Tabulate log ∫ t^(shape - 1) exp(-t - z√t) dt on |z| ≤ limit, with its steps."""
+def _table(shape: float, limit: int) -> tuple[Array, Array]:
+    """Tabulate that log integral on |z| ≤ limit, with the step to each next entry."""
     z = np.linspace(-limit, limit, 16 * limit + 1)[:, None]
     # The trapezoid rule in τ, where log √t = log(mode) + width · sinh τ.
     mode = (np.sqrt(z**2 + 16 * shape) - z) / 4

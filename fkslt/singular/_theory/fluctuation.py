@@ -1,6 +1,6 @@
 """The singular fluctuation ν, as a mean over draws of the Gaussian field."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,13 +19,6 @@ PILOT_DRAWS, FIRST_DRAWS = 400, 2000  # enough to fit two slopes, and to know a 
 NODES = [2**6, 2**8, 2**10, 2**12, 2**14]  # in each chart, at each refinement
 COARSE_DEPTH = 1e-7  # 100 times the default, so the change shows that error too
 COLLINEAR = 1e-4  # a control with less relative spread is taken for a constant
-
-
-class _Draws(NamedTuple):
-    """For each draw of ξ, the term whose mean is ν, and two controls of mean zero."""
-
-    values: Array
-    controls: Array
 
 
 @shows_progress
@@ -71,8 +64,27 @@ def singular_fluctuation(
     if not MIN_RTOL <= rtol < 1:
         raise ValueError(f"rtol must be at least 1e-4 and below 1, not {rtol}.")
     rng = np.random.default_rng(rng)
-    nodes, field, pilot, bias = _refine(model, beta, rtol, seed=rng.integers(2**63))
-    mean = _controlled_mean(field, pilot, beta, NOISE_SHARE * rtol, rng)
+    seed = rng.integers(2**63)  # the same noise drives every field of the pilot runs
+    for nodes in NODES:
+        coarser = GaussianField(model, nodes=nodes // 4, depth=COARSE_DEPTH)
+        field = GaussianField(model, nodes=nodes)
+        coarse, pilot = (_draw(x, PILOT_DRAWS, beta, seed) for x in (coarser, field))
+        change, rough = Estimate.of(pilot[0] - coarse[0]), pilot[0].mean()
+        bias = abs(change.value) + change.se + TABLE_ERROR * rough
+        if bias <= BIAS_SHARE * rtol * rough or 4 * field._factor.size > MAX_VALUES:
+            break
+
+    # Slopes fitted on the pilot draws leave the main run unbiased.
+    centred = pilot.T - pilot.mean(axis=1)
+    slopes = np.linalg.lstsq(centred[:, 1:], centred[:, 0], rcond=COLLINEAR)[0]
+    values, more = np.empty(0), FIRST_DRAWS
+    while more > 0:
+        draws = _draw(field, more, beta, rng)
+        values = np.append(values, draws[0] - slopes @ draws[1:])
+        mean = Estimate.of(values)
+        needed = len(values) * (mean.se / (NOISE_SHARE * rtol * mean.value)) ** 2
+        # Overshoot by a fifth, so that one more round usually does.
+        more = int(1.2 * needed) - len(values) if needed > len(values) else 0
     nu = Estimate(mean.value, float(np.hypot(mean.se, bias)))
     if nu.se > rtol * nu.value:
         warn(
@@ -84,54 +96,11 @@ def singular_fluctuation(
     return nu
 
 
-def _draw(field: GaussianField, size: int, beta: float, rng: Any) -> _Draws:
-    rng = np.random.default_rng(rng)
-    values, controls = [], []
+def _draw(field: GaussianField, size: int, beta: float, rng: Any) -> Array:
+    """Draw fields, for three rows: terms whose mean is ν, and two of mean zero."""
+    rng, parts = np.random.default_rng(rng), []
     for rows in blocks(size, max(field._factor.shape), BATCH_VALUES):
         xi = field.sample(len(range(size)[rows]), rng=rng)
-        values.append(field.fluctuation(xi, beta=beta))
-        controls.append(
-            np.column_stack([xi @ field.weights, xi**2 @ field.weights - 2])
-        )
-    return _Draws(np.concatenate(values), np.concatenate(controls))
-
-
-def _refine(
-    model: Any, beta: float, rtol: float, seed: Any
-) -> tuple[int, GaussianField, _Draws, float]:
-    """Add nodes until ν settles. Return them, their field, its draws and its bias."""
-    for nodes in NODES:
-        coarser = GaussianField(model, nodes=nodes // 4, depth=COARSE_DEPTH)
-        coarse = _draw(coarser, PILOT_DRAWS, beta, seed)
-        field = GaussianField(model, nodes=nodes)
-        pilot = _draw(field, PILOT_DRAWS, beta, seed)
-        change = Estimate.of(pilot.values - coarse.values)
-        nu = pilot.values.mean()
-        bias = abs(change.value) + change.se + TABLE_ERROR * nu
-        if bias <= BIAS_SHARE * rtol * nu or 4 * field._factor.size > MAX_VALUES:
-            break
-    return nodes, field, pilot, bias
-
-
-def _controlled_mean(
-    field: GaussianField,
-    pilot: _Draws,
-    beta: float,
-    rtol: float,
-    rng: np.random.Generator,
-) -> Estimate:
-    """Draw fields until the mean, less its controls, has relative error ``rtol``."""
-    # Slopes fitted on the pilot draws leave the main run unbiased.
-    centred = pilot.controls - pilot.controls.mean(axis=0)
-    slopes = np.linalg.lstsq(
-        centred, pilot.values - pilot.values.mean(), rcond=COLLINEAR
-    )[0]
-    values, more = np.empty(0), FIRST_DRAWS
-    while more > 0:
-        draws = _draw(field, more, beta, rng)
-        values = np.append(values, draws.values - draws.controls @ slopes)
-        mean = Estimate.of(values)
-        needed = len(values) * (mean.se / (rtol * mean.value)) ** 2
-        # Overshoot by a fifth, so that one more round usually does.
-        more = int(1.2 * needed) - len(values) if needed > len(values) else 0
-    return mean
+        controls = xi @ field.weights, xi**2 @ field.weights - 2
+        parts.append([field.fluctuation(xi, beta=beta), *controls])
+    return np.hstack(parts)

@@ -94,12 +94,11 @@ class Adapter:
 
     def log_prior(self, points: Array) -> Array:
         """Return log φ(w) for each row of parameters, up to a constant."""
-        logs = np.asarray(self.original.log_prior(points), float)
-        if logs.shape != points.shape[:1]:
-            raise ValueError(
-                "log_prior must return one number for each row of w; for "
-                f"{len(points)} rows it gave shape {logs.shape}"
-            )
+        logs = _shaped(
+            self.original.log_prior(points),
+            points.shape[:1],
+            "log_prior must return one number for each row of w",
+        )
         if (valid := logs < np.inf).all():
             return logs
         if self.strict:
@@ -166,14 +165,12 @@ class Adapter:
     @np.errstate(all="ignore")  # what is not finite is judged here
     def log_likelihood(self, values: Array, points: Array) -> Array:
         """Return the checked table of log-likelihoods, (points, observations)."""
-        table = np.asarray(self.original.log_likelihood(values, points), float)
-        if table.shape != (len(points), len(values)):
-            raise ValueError(
-                "log_likelihood must be pointwise, of shape (parameter values, "
-                f"observations) = {len(points), len(values)}, not {table.shape}: "
-                "do not sum it, and put the observations along the first axis of "
-                "the data"
-            )
+        table = _shaped(
+            self.original.log_likelihood(values, points),
+            (len(points), len(values)),
+            "log_likelihood must be pointwise, with a row for each w: do not sum it, "
+            "and put the observations along the first axis of the data",
+        )
         if np.isfinite(table).all():
             return table
         faulty = self.strict & ~(table < np.inf)
@@ -250,13 +247,11 @@ class Adapter:
                 "a special sampler takes no Counts: use method='tempering'"
             )
         arrays = [data.values for data in datasets]
-        w = np.asarray(self.original.sample_posterior(arrays, beta, chains, draws, rng))
-        if w.shape[:-1] != (len(datasets), chains, draws):
-            raise ValueError(
-                "sample_posterior must return shape (data sets, chains, draws, "
-                f"parameters), not {w.shape}"
-            )
-        return w
+        return _shaped(
+            self.original.sample_posterior(arrays, beta, chains, draws, rng),
+            (len(datasets), chains, draws, self.parameters),
+            "sample_posterior must return shape (data sets, chains, draws, parameters)",
+        )
 
     # The truth.
 
@@ -303,20 +298,18 @@ class Adapter:
 
     def kl_divergence(self, w: Array) -> Array:
         """Return K(w) = ∫ p log(p / q) for each row, in closed form or on the nodes."""
-        if not self.has("kl_divergence"):
-            return self.kl_on_nodes(w)
-        divergence = np.asarray(self.original.kl_divergence(w), float)
-        if divergence.shape != w.shape[:1]:
-            raise ValueError(
-                "kl_divergence must return one number for each row of w, not "
-                f"{divergence.shape}"
-            )
-        return divergence
-
-    def kl_on_nodes(self, w: Array) -> Array:
-        """Return K(w) for each row, as a sum over ``truth_nodes``."""
+        if self.has("kl_divergence"):
+            rule = "kl_divergence must return one number for each row of w"
+            return _shaped(self.original.kl_divergence(w), w.shape[:1], rule)
         self.require("K(w)", "truth_nodes", "log_truth")
         x, weights = self.truth_nodes()
         mean = self.total_log_likelihood(x, weights, w)
         mean[mean < -np.sqrt(-IMPOSSIBLE)] = -np.inf  # even at a node of tiny weight
         return weights @ self.log_truth(x) - mean
+
+
+def _shaped(result: Any, shape: tuple[int, ...], rule: str) -> Array:
+    """Return what a member gave as floats, unless its shape breaks the rule."""
+    if (array := np.asarray(result, float)).shape != shape:
+        raise ValueError(f"{rule}. It gave shape {array.shape}, and not {shape}")
+    return array

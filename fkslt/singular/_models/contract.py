@@ -130,13 +130,17 @@ def check_truth(model: Adapter, draws: Counts, w: Array) -> None:
     """
     if model.is_shipped:
         return
-    seen = draws.counts > 0
-    values, counts, size = draws.values[seen], draws.counts[seen], draws.n
-    log_p = model.log_truth(values)
-    f = np.minimum(log_p - model.lenient.log_likelihood(values, w), -ZERO)
-    terms = np.vstack([f, log_p])
-    mean = terms @ counts / size
-    variance = (terms - mean[:, None]) ** 2 @ counts / size
+
+    def moments(values: Array, mass: Array) -> tuple[Array, Array]:
+        """Return the mean and the variance of log(p/q) at each w, and then of log p."""
+        log_p = model.log_truth(values)
+        f = np.minimum(log_p - model.lenient.log_likelihood(values, w), -ZERO)
+        terms = np.vstack([f, log_p])
+        mean = terms @ mass
+        return mean, (terms - mean[:, None]) ** 2 @ abs(mass)
+
+    seen, size = draws.counts > 0, draws.n
+    mean, variance = moments(draws.values[seen], draws.counts[seen] / size)
 
     # Under the truth Π q/p has a mean of at most 1, so Markov's inequality bounds it.
     better = -mean > np.maximum(DECISIVE / size, TOO_FAR * np.sqrt(variance / size))
@@ -150,12 +154,11 @@ def check_truth(model: Adapter, draws: Counts, w: Array) -> None:
 
     def compare(name: str, claimed: Array, spread: Array) -> None:
         """Hold claimed values of K(w), then of E[log p], against their sample means."""
-        count = len(claimed)
         # A sample may miss a rare, large term, so its variance may be far too low.
-        se = np.sqrt(np.maximum(variance[:count], spread) / size)
-        slack = np.append(NODE_ERROR * np.abs(mean[:-1]), 0)[:count] + PRECISION
-        wrong = np.abs(claimed - mean[:count]) > TOO_FAR * se + slack
-        wrong[: len(w)] &= mean[:-1] < 1  # far from the truth, no mass depends on K
+        se = np.sqrt(np.maximum(variance, spread) / size)
+        slack = np.append(NODE_ERROR * np.abs(mean[:-1]), 0) + PRECISION
+        wrong = np.abs(claimed - mean) > TOO_FAR * se + slack
+        wrong[:-1] &= mean[:-1] < 1  # far from the truth, no mass depends on K
         if wrong.any() and size >= 100:
             k = wrong.argmax()
             evidence = (
@@ -164,12 +167,9 @@ def check_truth(model: Adapter, draws: Counts, w: Array) -> None:
             model.reject(name, "sample_truth", evidence)
 
     if model.has("truth_nodes"):
-        x, mass = model.truth_nodes()
-        on_nodes = model.log_truth(x) - model.lenient.log_likelihood(x, w)
-        on_nodes = np.vstack([np.minimum(on_nodes, -ZERO), model.log_truth(x)])
-        claimed = on_nodes @ mass
-        compare("truth_nodes", claimed, (on_nodes - claimed[:, None]) ** 2 @ abs(mass))
+        compare("truth_nodes", *moments(*model.truth_nodes()))
     if model.has("kl_divergence") and (claimed := model.kl_divergence(w)).min() >= 0:
+        claimed = np.append(claimed, mean[-1])  # it makes no claim about log p
         compare("kl_divergence", claimed, 2 * claimed)  # near the truth, Var f = 2K
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp
+from scipy.optimize import brentq
+from scipy.special import log_softmax
 
 from fkslt._checks import require_integer
 from fkslt.singular._models.protocol import Array
@@ -54,12 +55,14 @@ def singular_bic(losses: ArrayLike, coefficients: Sequence[Any], n: int) -> Arra
     log_n, log_z = np.log(n), np.empty(0)
     for loss, row in zip(losses, coefficients):
         lam, m = np.array([(c.value, c.multiplicity) for c in row], float).T
-        *smaller, own = (m - 1) * np.log(log_n) - lam * log_n - loss
-        # Z_i is the positive root of Z² + bZ - c, in a form that cancels nothing.
-        signs = [1] * len(log_z) + [-1]
-        log_b, sign = logsumexp([*log_z, own], b=signs, return_sign=True)
-        log_c = np.logaddexp.reduce(log_z + smaller)
-        root = np.logaddexp(2 * log_b, np.log(4) + log_c) / 2
-        larger = np.logaddexp(root, log_b) - np.log(2)
-        log_z = np.append(log_z, log_c - larger if sign > 0 else larger)
+        given = (m - 1) * np.log(log_n) - lam * log_n - loss
+        # Z_i is a weighted mean of the Z_ij, so they bracket it.
+        root = brentq(_excess, given.min() - 1, given.max() + 1, (given, log_z))
+        log_z = np.append(log_z, root)
     return -log_z
+
+
+def _excess(log_z: float, given: Array, smaller: Array) -> float:
+    """Return log Z_i less the log of the weighted mean that it must equal."""
+    weights = log_softmax(np.append(smaller, log_z))
+    return log_z - np.logaddexp.reduce(given + weights)

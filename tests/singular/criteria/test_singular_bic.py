@@ -25,6 +25,16 @@ def test_the_result_solves_the_defining_equations(scale, rng):
         assert_allclose(log_z[i], special.logsumexp(given + weights), rtol=1e-12)
 
 
+def test_a_tie_between_two_models():
+    # Z_0 is negligible and Z_22 = Z_1, so the last equation becomes Z_2² = Z_21 Z_1.
+    rows = [[4], [1.5, 4.5], [1.5, 3.5, 4.5]]
+    table = [[LearningCoefficient(value, 2) for value in row] for row in rows]
+    loss, n = -69031.1535799, 21292173
+    found = singular_bic([7e6, loss, loss], table, n)
+    expected = loss + np.array([4.5, 4]) * np.log(n) - np.log(np.log(n))
+    assert_allclose(found[1:], expected, rtol=1e-12)
+
+
 def test_regular_models_get_bic():
     table = [[LearningCoefficient(i + 1, 1)] * (i + 1) for i in range(3)]
     losses = np.array([900, 20, 19.5])

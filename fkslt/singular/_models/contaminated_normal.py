@@ -54,15 +54,10 @@ class ContaminatedNormal(UniformPrior):
         a, b = w[..., :1], w[..., 1:]
         # The log ratio of N(b, 1) to N(0, 1) is bx − b²/2.
         table = np.concatenate([b, -(b**2) / 2], axis=-1) @ [x, np.ones(len(x))]
-        far_x, far_b = np.abs(x).max(initial=0), np.abs(b).max(initial=0)
-        if far_b * (far_x + far_b / 2) > LARGEST_EXPONENT:
-            with np.errstate(divide="ignore"):
-                return np.logaddexp(np.log1p(-a), np.log(a) + table) + log_normal(x)
-        # log(1 - a + a * ratio), in place because the table is large.
-        np.exp(table, out=table)
-        table *= a
-        table += 1 - a
-        return np.add(np.log(table, out=table), log_normal(x), out=table)
+        if np.abs(table).max(initial=0) < LARGEST_EXPONENT:
+            return np.log(1 - a + a * np.exp(table)) + log_normal(x)
+        with np.errstate(divide="ignore"):  # the same, safely but more slowly
+            return np.logaddexp(np.log1p(-a), np.log(a) + table) + log_normal(x)
 
     def sample_truth(self, n: int, rng: np.random.Generator) -> Array:
         return rng.standard_normal(n)

@@ -18,8 +18,8 @@ from fkslt.singular._theory.coefficient import leading_charts
 from fkslt.singular._theory.model_charts import charts_of, field_rule
 
 MAX_VALUES = 2**25  # the most values of a(x, u) that a field holds: 256 MiB
-TABLE_STEPS = 256  # entries, per unit of ξ√β, in a table of integrals over t
-MAX_BETA, MAX_FIELD = 1000, 1024  # on β and on |ξ|√β, which sets the table's length
+MAX_BETA, MAX_FIELD = 1000, 1024  # on β and on |ξ|√β
+KNOTS = 4 * np.sinh(np.linspace(-6.25, 6.25, 1001))  # values of ξ√β, past that limit
 MIN_DEPTH, MAX_DEPTH = 1e-12, 1e-4  # round-off hides f below; above, it is no limit
 FIRST_LIFT, MAX_LIFT = 1e-6, 1e-3  # values of u^k: close to zero, yet above round-off
 MAX_DRIFT = 0.2  # in log(√K / u^k) between two depths; a wrong k moves it far more
@@ -183,7 +183,7 @@ class GaussianField:
                 f"xi needs {len(self.weights)} values along its last axis, one for "
                 f"each node, all finite and with |ξ|√β below {MAX_FIELD}."
             )
-        mass, moment = _log_integrals([value, value + power], z)
+        mass, moment = _log_integrals(value, value + power)(z)
         with np.errstate(divide="ignore"):  # a density may underflow in its tail
             shares = softmax(np.log(self.weights) + mass, axis=-1)
         return shares * np.exp(moment - mass) / beta**power
@@ -229,27 +229,15 @@ def _lift(u: Array, k: Array, monomial: Array) -> Array:
     return np.where(k > 0, np.maximum(u, np.exp(floor)), u)
 
 
-def _log_integrals(shapes: list[float], z: Array) -> list[Array]:
-    """Return log ∫ t^(shape - 1) exp(-t - z√t) dt for each shape, by interpolation."""
-    limit = 2 ** int(np.log2(np.abs(z).max(initial=8)) + 1)
-    position = (z + limit) * TABLE_STEPS
-    index = position.astype(np.intp)
-    position -= index
-    tables = (_table(shape, limit) for shape in shapes)
-    return [table[index] + position * step[index] for table, step in tables]
-
-
 @lru_cache(maxsize=32)
-def _table(shape: float, limit: int) -> tuple[Array, Array]:
-    """Tabulate that log integral on |z| ≤ limit, with the step to each next entry."""
-    z = np.linspace(-limit, limit, 16 * limit + 1)[:, None]
+def _log_integrals(*shapes: float) -> CubicSpline:
+    """Return log ∫ t^(shape - 1) exp(-t - z√t) dt for each shape, as a spline in z."""
+    z, shape = KNOTS[:, None], np.reshape(shapes, (-1, 1, 1))
     # The trapezoid rule in τ, where log √t = log(mode) + width · sinh τ.
     mode = (np.sqrt(z**2 + 16 * shape) - z) / 4
     width = 1 / np.sqrt(1 + 2 * shape + 2 * mode**2)
-    tau, step = np.linspace(-10, 4, 561, retstep=True)
+    tau, step = np.linspace(-16, 4, 401, retstep=True)
     y = np.log(mode) + width * np.sinh(tau)
     integrand = 2 * shape * y - np.exp(2 * y) - z * np.exp(y)
-    logs = logsumexp(integrand + np.log(2 * step * width * np.cosh(tau)), axis=1)
-    fine = np.linspace(-limit, limit, 2 * limit * TABLE_STEPS + 1)
-    table = CubicSpline(z[:, 0], logs)(fine)
-    return table, np.diff(table, append=table[-1])
+    logs = logsumexp(integrand + np.log(2 * step * width * np.cosh(tau)), axis=-1)
+    return CubicSpline(KNOTS, logs, axis=1)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy import integrate
+from scipy import integrate, special
 
 from fkslt.singular import (
     Chart,
@@ -53,6 +53,14 @@ def test_scaling_identity_holds_for_every_draw(beta):
     np.testing.assert_allclose(mass.sum(axis=1), 1)
     lam = beta * (t + root * xi / 2).sum(axis=1)
     np.testing.assert_allclose(lam, 1 / 14, atol=1e-4 * max(beta, 1))
+
+
+@pytest.mark.parametrize("k", [2, 50, 1000])
+def test_a_moment_at_one_node_is_a_ratio_of_parabolic_cylinder_functions(k):
+    xi = np.linspace(-6, 6, 37)[:, None]
+    above, below = (special.pbdv(-1 / k - j, xi / 2**0.5)[0] for j in (1, 0))
+    found = GaussianField(MonomialRegression((k,))).moments(xi, power=0.5)
+    np.testing.assert_allclose(found, above / below / k / 2**0.5, rtol=1e-5)
 
 
 def test_weights_do_not_depend_on_the_coordinates():

@@ -174,4 +174,5 @@ def _mixture_rule(low: float, high: float) -> tuple[Array, Array]:
             f"the field of a shift beyond ±{MAX_SHIFT} is out of reach of double "
             "precision: βV/2 from simulate_errors estimates ν"
         )
-    return normal_nodes(0.5, 2 * reach + NORMAL_REACH)  # this step's error is 1e-34
+    x, mass = normal_nodes(0.5, 2 * reach + NORMAL_REACH)  # this step's error is 1e-34
+    return x.ravel(), mass

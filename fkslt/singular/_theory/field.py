@@ -171,22 +171,7 @@ class GaussianField:
         average :math:`\langle F(u)\,t^{\text{power}}\rangle`. With ``power=0`` it is
         the posterior probability of each node.
         """
-        value = float(self.learning_coefficient.value)
-        require_positive("beta", beta)
-        if beta > MAX_BETA:
-            raise ValueError(f"beta must be at most {MAX_BETA} here, not {beta}.")
-        if not power > -value:
-            raise ValueError(f"the moment diverges unless power > -λ = {-value:.4g}.")
-        z = np.sqrt(beta) * np.asarray(xi, dtype=float)
-        if z.shape[-1:] != self.weights.shape or not np.all(np.abs(z) < MAX_FIELD):
-            raise ValueError(
-                f"xi needs {len(self.weights)} values along its last axis, one for "
-                f"each node, all finite and with |ξ|√β below {MAX_FIELD}."
-            )
-        mass, moment = _log_integrals(value, value + power)(z)
-        with np.errstate(divide="ignore"):  # a density may underflow in its tail
-            shares = softmax(np.log(self.weights) + mass, axis=-1)
-        return shares * np.exp(moment - mass) / beta**power
+        return self._moments(xi, [power], beta)[0]
 
     def fluctuation(self, xi: ArrayLike, *, beta: float = 1) -> Array:
         r"""Return, for each draw, the quantity whose mean is :math:`\nu`.
@@ -194,10 +179,27 @@ class GaussianField:
         .. math:: \frac\beta2\,\mathbb{E}_X\big[\langle a(X,u)^2\,t\rangle
                   - \langle a(X,u)\sqrt t\rangle^2\big]
         """
-        root = self.moments(xi, power=0.5, beta=beta)
-        # E[a²] = 2, and integration by parts in t gives β⟨t⟩ = λ - β⟨ξ√t⟩/2.
-        rest = np.vecdot(root, np.asarray(xi)) + np.sum((root @ self._factor) ** 2, -1)
-        return float(self.learning_coefficient.value) - beta / 2 * rest
+        root, t = self._moments(xi, [0.5, 1], beta)
+        squared_mean = np.sum((root @ self._factor) ** 2, axis=-1)
+        return beta / 2 * (2 * t.sum(axis=-1) - squared_mean)  # E[a²] = 2
+
+    def _moments(self, xi: ArrayLike, powers: list[float], beta: float) -> list[Array]:
+        value = float(self.learning_coefficient.value)
+        require_positive("beta", beta)
+        if beta > MAX_BETA:
+            raise ValueError(f"beta must be at most {MAX_BETA} here, not {beta}.")
+        if not min(powers) > -value:
+            raise ValueError(f"the moment diverges unless power > -λ = {-value:.4g}.")
+        z = np.sqrt(beta) * np.asarray(xi, dtype=float)
+        if z.shape[-1:] != self.weights.shape or not np.all(np.abs(z) < MAX_FIELD):
+            raise ValueError(
+                f"xi needs {len(self.weights)} values along its last axis, one for "
+                f"each node, all finite and with |ξ|√β below {MAX_FIELD}."
+            )
+        mass, *logs = _log_integrals(value, *np.add(value, powers))(z)
+        with np.errstate(divide="ignore"):  # a density may underflow in its tail
+            shares = softmax(np.log(self.weights) + mass, axis=-1)
+        return [shares * np.exp(log - mass) / beta**p for log, p in zip(logs, powers)]
 
 
 def _equal_mass_nodes(free: Array, power: Array, nodes: int) -> Array:

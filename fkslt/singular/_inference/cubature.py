@@ -16,7 +16,6 @@ from fkslt.singular._inference.gauss_legendre import (
     ORDERS,
     TINY,
     UNDERFLOW,
-    Assessment,
     assess,
     cube_rule,
 )
@@ -27,7 +26,6 @@ from fkslt.singular._models.protocol import Array
 CHEAP_LINE, LINE_GOAL = 256, 1e-6  # with fewer cells, one parameter is held to this
 NEGLIGIBLE = np.log(1e-12)  # nodes and test points of less weight are dropped
 THINNEST = 2**11  # floating-point numbers across a cell that may still be halved
-JUMP = 2.0**-30  # what is still rough in this share of the box is a jump, not a peak
 
 
 class Grid(NamedTuple):
@@ -43,8 +41,10 @@ class Cubature:
     """A binary tree of cells, whose leaves fill the box.
 
     The log density has a column for each data set. It is given twice, since at a test
-    point a NaN need be no fault. Cells are numbered in order of creation, two halves
-    have consecutive numbers, and ``found`` has a row for each.
+    point a NaN need be no fault. Cells are numbered in order of creation, and two
+    halves have consecutive numbers. ``found`` holds the five results of ``assess`` for
+    each cell and data set, with the cell's volume in the first two. A cell that has
+    been halved has -inf for all five, and so counts for nothing.
     """
 
     def __init__(
@@ -58,111 +58,91 @@ class Cubature:
         self.at_nodes, self.at_tests = at_nodes, at_tests
         self.box, self.reach, self.d = box, reach, len(box)
         self.rule, self.sides = cube_rule(self.d), box[:, 1] - box[:, 0]
-        self.low, self.width = box[None, :, 0], self.sides[None]
-        self.first_half, self.cut_axis = np.zeros((2, 1), int)
-        for level in range(max(4, 2 * self.d)):
-            self._halve(self.leaves, level % self.d)
-        self.datasets = at_tests(tests[:1]).shape[1]
-        # The cells above the first leaves are never read, so they repeat the first.
-        rows = np.maximum(np.arange(len(self.low)) - self.leaves[0], 0)
-        self.found = Assessment._make(part[rows] for part in self._assess(self.leaves))
-        self.waiting, self.tested = [tests], 0
-        self.tests, self.heights = tests[:0], np.empty((0, self.datasets))
+        self.tests, self.heights, self.tested = tests, at_tests(tests), 0
+        self.datasets = self.heights.shape[1]
         self.outside = np.full(self.datasets, -np.inf)  # the highest beyond the box
-
-    def log_density(self, points: Array) -> Array:
-        """Return the log densities, with a finite stand-in for log 0."""
-        return np.maximum(self.at_nodes(points), IMPOSSIBLE)
-
-    @property
-    def leaves(self) -> Array:
-        """The cells that have not been halved."""
-        return np.flatnonzero(self.first_half == 0)
+        self.low, self.width = box[None, :, 0], self.sides[None]
+        cells, self.first_half, self.cut_axis = np.zeros((3, 1), int)
+        self.found = np.zeros((5, 1, self.datasets))
+        for level in range(max(4, 2 * self.d)):
+            cells = self._halve(cells, level % self.d)
+        self._assess(cells)
 
     def refine(self, tolerance: float, max_cells: int) -> tuple[Array, Array]:
         """Halve cells until the errors are small. Return log Z and its error."""
-        surprised = self._test(self._integral()[0])
+        surprised = True
         while True:
-            cells, (log_z, shares) = self.leaves, self._integral()
-            cheap = self.d == 1 and len(cells) < CHEAP_LINE
-            worst, datasets = self._worst(shares, LINE_GOAL if cheap else tolerance)
-            room = (max_cells - len(cells)) // 2  # half is kept for what is revealed
-            if halving := room > 0 and len(worst) > 0:
-                self._split(worst[:room], datasets[:room])
+            log_mass, log_error = self.found[:2]
+            top = log_mass.max(axis=0)
+            log_z = top + np.log(_exp(log_mass - top).sum(axis=0))
+            shares, leaves = _exp(log_error - log_z), (len(self.low) + 1) // 2
+            cheap = self.d == 1 and leaves < CHEAP_LINE
+            worst, axes, best = self._worst(shares, LINE_GOAL if cheap else tolerance)
+            if halving := 0 < len(worst) <= max_cells - leaves:
+                self.tests = np.vstack([self.tests, best])  # the halves may miss them
+                self._assess(self._halve(worst, axes))
             if surprised or not halving:
                 surprised = self._test(log_z)
             if not (halving or surprised):
                 return log_z, shares.sum(axis=0)
 
+    def log_density(self, points: Array) -> Array:
+        """Return the log densities, with a finite stand-in for log 0."""
+        return np.maximum(self.at_nodes(points), IMPOSSIBLE)
+
     def grid(self, log_z: Array, error: Array) -> Grid:
         """Return the nodes that matter, with the mass beyond the box in the error."""
-        cells = self.leaves
-        cells = cells[self._matters(self.found.log_mean[cells], cells, log_z)]
-        points = self._place(cells, self.rule.nodes).reshape(-1, self.d)
+        cells = np.flatnonzero(_matters(self.found[0], log_z))
+        points = self._place(cells, self.rule.nodes)
         logs = self.log_density(points)
-        volumes = np.outer(self.width[cells].prod(axis=1), self.rule.weights)
-        weights = _exp(logs + np.log(volumes).reshape(-1, 1) - log_z)
-        keep = weights.max(axis=1) > np.exp(NEGLIGIBLE)
-        weights = np.where(logs[keep] > ZERO, weights[keep], 0)
+        volumes = np.outer(self.rule.weights, self.width[cells].prod(axis=1))
+        log_mass = logs + np.log(volumes).reshape(-1, 1)
+        keep = _matters(log_mass, log_z)
+        weights = np.where(logs > ZERO, _exp(log_mass - log_z), 0)[keep]
         weights /= weights.sum(axis=0)
         # The tail beyond a face is no heavier than its height, relative to the bulk's.
         error = error + _exp(self.outside - (weights * logs[keep]).sum(axis=0))
         return Grid(points[keep], weights.T, log_z, error)
 
-    def _integral(self) -> tuple[Array, Array]:
-        """Return log Z, and each leaf's error as a share of Z."""
-        cells = self.leaves
-        log_volume = self._log_volume(cells)
-        log_mass = self.found.log_mean[cells] + log_volume
-        top = log_mass.max(axis=0)
-        log_z = top + np.log(_exp(log_mass - top).sum(axis=0))
-        return log_z, _exp(self.found.log_error[cells] + log_volume - log_z)
-
-    def _worst(self, shares: Array, goal: float) -> tuple[Array, Array]:
-        """Return the leaves with much of some data set's error, and those data sets."""
-        cells, shares = self.leaves, shares * (shares.sum(axis=0) > goal)
-        datasets = shares.argmax(axis=1)
-        along = cells, self.found.axis[cells, datasets]
-        size = np.abs(self.low[along]) + self.width[along] + TINY * self.sides.min()
-        room = self.width[along] > THINNEST * np.spacing(size)
-        stuck = shares[~room].sum(axis=0)
-        shares *= room[:, None]
-        shares *= shares.sum(axis=0) > stuck / 10  # else halving cannot help
+    def _worst(self, shares: Array, goal: float) -> tuple[Array, Array, Array]:
+        """Return the cells with much of an error, their axes, and their best nodes."""
+        shares, each = shares * (shares.sum(axis=0) > goal), np.arange(len(shares))
+        axes, best = self.found[3:, each, shares.argmax(axis=1)].clip(0).astype(int)
+        size = np.abs(self.low) + self.width + TINY * self.sides.min()
+        shares *= (self.width > THINNEST * np.spacing(size))[each, axes, None]
         large = np.minimum(goal / 10, shares.max(axis=0) / 3)
-        worst = np.flatnonzero((shares > large).any(axis=1))
-        worst = worst[np.argsort(-shares[worst].max(axis=1), kind="stable")]
-        return cells[worst], datasets[worst]
-
-    def _split(self, cells: Array, datasets: Array) -> None:
-        """Halve cells. Each one's best node is kept, as the halves may miss it."""
-        self.waiting.append(self._best_nodes(cells, datasets))
-        halves = self._assess(self._halve(cells, self.found.axis[cells, datasets]))
-        self.found = Assessment._make(map(np.concatenate, zip(self.found, halves)))
+        worst = ((shares > large) & (shares.sum(axis=0) > goal / 10)).any(axis=1)
+        points = self.low + self.width * self.rule.nodes[best]
+        return each[worst], axes[worst], points[worst]
 
     def _halve(self, cells: Array, axes: Array | int) -> Array:
+        """Cut each cell across an axis, and return the halves."""
         step = self.width[cells] / 2 * np.eye(self.d)[axes]
         low = self.low[cells].repeat(2, axis=0)
         low[1::2] += step
         halves = len(self.low) + np.arange(len(low))
-        self.first_half[cells], self.cut_axis[cells] = halves[::2], axes
         self.first_half = np.append(self.first_half, 0 * halves)
         self.cut_axis = np.append(self.cut_axis, 0 * halves)
+        self.first_half[cells], self.cut_axis[cells] = halves[::2], axes
+        self.found[:, cells] = -np.inf
+        self.found = np.hstack([self.found, self.found[:, cells.repeat(2)]])
         self.low = np.vstack([self.low, low])
         self.width = np.vstack([self.width, (self.width[cells] - step).repeat(2, 0)])
         return halves
 
-    def _assess(self, cells: Array) -> Assessment:
-        unit, parts = np.vstack([self.rule.nodes, self.rule.corners]), []
+    def _assess(self, cells: Array) -> None:
+        """Apply the rule to some cells, and write the results into ``found``."""
+        unit = np.vstack([self.rule.nodes, self.rule.corners])
         interior = np.nextafter(self.box, self.box[:, ::-1]).T
         for rows in blocks(len(cells), self.datasets * len(unit)):
-            points = self._place(cells[rows], unit).swapaxes(0, 1).clip(*interior)
-            logs = self.log_density(points.reshape(-1, self.d))
-            logs = logs.reshape(len(unit), -1, self.datasets)
+            some = cells[rows]
+            logs = self.log_density(self._place(some, unit).clip(*interior))
+            logs = logs.reshape(len(unit), -1)
             at_nodes, at_corners = np.split(logs, [len(self.rule.nodes)])
-            sides = self.width[cells[rows]] / self.sides
-            reach = np.where(sides.min(axis=1) > JUMP, self.reach, 0)
-            parts.append(assess(at_nodes, at_corners, sides, reach))
-        return Assessment._make(map(np.concatenate, zip(*parts)))
+            sides = (self.width[some] / self.sides).T.repeat(self.datasets, axis=1)
+            found = assess(at_nodes, at_corners, sides, self.reach)
+            self.found[:, some] = found.reshape(5, -1, self.datasets)
+        self.found[:2, cells] += self._log_volume(cells)
 
     def _test(self, log_z: Array) -> bool:
         """Hold the test points against their leaves, and say if that raised an error.
@@ -170,45 +150,38 @@ class Cubature:
         Points just beyond each new leaf's corners join them. So a ridge that one cell
         has found is shown to the next, however large that is.
         """
-        found, cells = self.found, self.leaves[self.leaves >= self.tested]
-        cells = cells[self._matters(found.ceiling[cells], cells, log_z)]
-        beyond = self._place(cells, 0.5 + (self.rule.corners - 0.5) * (1 + 4 * NUDGE))
-        new = np.vstack([*self.waiting, beyond.reshape(-1, self.d)])
-        self.waiting, self.tested = [], len(self.low)
-        heights = self.at_tests(new)
-        inside = ((self.box[:, 0] <= new) & (new <= self.box[:, 1])).all(axis=1)
+        _, log_error, ceiling, axis, _ = self.found
+        new, self.tested = np.arange(self.tested, len(self.low)), len(self.low)
+        new = new[_matters(ceiling[new] + self._log_volume(new), log_z)]
+        beyond = self._place(new, 0.5 + (self.rule.corners - 0.5) * (1 + 4 * NUDGE))
+        tests = np.vstack([self.tests, beyond])
+        heights = np.vstack([self.heights, self.at_tests(tests[len(self.heights) :])])
+        inside = ((self.box[:, 0] <= tests) & (tests <= self.box[:, 1])).all(axis=1)
         self.outside = np.vstack([self.outside, heights[~inside]]).max(axis=0)
-        tests = np.vstack([self.tests, new[inside]])
-        heights = np.vstack([self.heights, heights[inside]])
         home = self._locate(tests)
-        keep = self._matters(heights, home, log_z)
+        keep = inside & _matters(heights + self._log_volume(home), log_z)
         self.tests, self.heights, home = tests[keep], heights[keep], home[keep]
 
-        excess = self.heights - found.ceiling[home]
-        at, datasets = np.nonzero(excess > 0)
         # What passes between the nodes fills little more than the space between them.
+        excess = self.heights - ceiling[home]
+        at, datasets = np.nonzero(excess > 0)
         share = -np.expm1(-excess[at, datasets]) / ORDERS[self.d]
-        log_error = self.heights[at, datasets] + np.log(share)
-        worse = log_error > found.log_error[home[at], datasets]
-        if not worse.any():
+        unseen = (self.heights + self._log_volume(home))[at, datasets] + np.log(share)
+        if not (worse := unseen > log_error[home[at], datasets]).any():
             return False
         at, datasets = at[worse], datasets[worse]
-        np.maximum.at(found.log_error, (home[at], datasets), log_error[worse])
-        found.axis[home[at], datasets] = self._axis(self.tests[at], home[at], datasets)
+        np.maximum.at(log_error, (home[at], datasets), unseen[worse])
+        axis[home[at], datasets] = self._axis(self.tests[at], home[at], datasets)
         return True
 
     def _axis(self, tests: Array, cells: Array, datasets: Array) -> Array:
         """Find the axis along which the nodes are too far apart to see each test point.
 
-        Moved along that axis into line with the best node, it falls the most.
+        Moved along that axis into line with the cell's first node, it falls the most.
         """
-        each, best = np.arange(len(tests)), self._best_nodes(cells, datasets)
-        moved = [np.where(axis, best, tests) for axis in np.eye(self.d)]
+        each, node = np.arange(len(tests)), self._place(cells, self.rule.nodes[:1])
+        moved = [np.where(axis, node, tests) for axis in np.eye(self.d)]
         return np.argmin([self.at_tests(w)[each, datasets] for w in moved], axis=0)
-
-    def _best_nodes(self, cells: Array, datasets: Array) -> Array:
-        best = self.rule.nodes[self.found.best[cells, datasets]]
-        return self.low[cells] + self.width[cells] * best
 
     def _locate(self, points: Array) -> Array:
         """Follow each point down the tree to its leaf."""
@@ -221,17 +194,18 @@ class Cubature:
             moving = moving[self.first_half[child] > 0]
         return cells
 
-    def _matters(self, logs: Array, cells: Array, log_z: Array) -> Array:
-        """Say whether each row of log densities would count, if it filled its cell."""
-        shares = logs + self._log_volume(cells) - log_z
-        return ((shares > NEGLIGIBLE) & (logs > ZERO)).any(axis=1)
-
     def _log_volume(self, cells: Array) -> Array:
         return np.log(self.width).sum(axis=1, keepdims=True)[cells]
 
     def _place(self, cells: Array, unit_points: Array) -> Array:
-        """Map points of the unit cube into each cell: (cells, points, parameters)."""
-        return self.low[cells, None] + self.width[cells, None] * unit_points
+        """Map each point of the unit cube, in turn, into all the cells."""
+        points = self.low[cells] + self.width[cells] * unit_points[:, None]
+        return points.reshape(-1, self.d)
+
+
+def _matters(log_mass: Array, log_z: Array) -> Array:
+    """Say whether each row has a share of Z that counts, for some data set."""
+    return ((log_mass - log_z > NEGLIGIBLE) & (log_mass > ZERO)).any(axis=1)
 
 
 def _exp(logs: Array) -> Array:

@@ -121,19 +121,11 @@ def _prior_integral(model: Adapter) -> tuple[float, float]:
     """Return the log of the integral of exp(log_prior), and its relative error."""
     if model.is_shipped:
         return 0, 0
-    box, draws = model.bounds.copy(), model.fixed_draws
+    draws, (low, high) = model.fixed_draws, model.bounds.T
     lenient = np.errstate(all="ignore")(lambda w: model.lenient.log_prior(w)[:, None])
-    # The box grows past the draws wherever the prior goes on beyond a face.
-    for (k, side), face in np.ndenumerate(model.bounds):
-        outwards, moved = 2 * side - 1, draws[:64].copy()
-        moved[:, k] = face + outwards * np.ptp(box[k]) / 1e6
-        farthest = max(outwards * face, (outwards * draws[:, k]).max())
-        if farthest > outwards * face or lenient(moved).max() > -np.inf:
-            box[k, side] = outwards * (farthest + np.ptp(draws[:, k]))
-    cubature = Cubature(lenient, lenient, box, draws[:1024])
-    grid = cubature.grid(*cubature.refine(TOLERANCE / 2, max_cells(len(box), 1)))
+    cubature = Cubature(lenient, lenient, model.bounds, draws[:1024])
+    grid = cubature.grid(*cubature.refine(TOLERANCE / 2, max_cells(len(low), 1)))
     # A heavy tail beyond the bounds may be low everywhere, and still hold mass.
-    low, high = model.bounds.T
     beyond = ((draws < low) | (draws > high)).any(axis=1).mean()
     return grid.log_normaliser.item(), grid.error.item() + beyond
 

@@ -135,6 +135,27 @@ def ring(rng):
     return circle, POINT, -np.log(2 * np.pi * radius / 4)
 
 
+def thin_ring_on_a_plateau(rng):
+    """Most cells miss it, unless a neighbour that has found it shows it to them."""
+    radius, centre = rng.uniform(0.3, 0.7), rng.uniform(-0.2, 0.2, 2)
+
+    def log_height(w):
+        return np.logaddexp(-2, log_normal(np.hypot(*(w - centre).T), radius, 1e-3))
+
+    exact = -np.log(2 * np.pi * radius / 4 + np.exp(-2))
+    return landscape([(-1, 1)] * 2, log_height), POINT, exact
+
+
+def frequency_that_the_search_may_miss(rng):
+    """Only the roughness between the nodes says that there may be a peak."""
+    t, true = rng.uniform(0, 3000, 40), rng.uniform(1, 9)
+    data = np.column_stack([t, rng.normal(np.sin(true * t), 0.5)])
+    wave = model([(0, 10)], lambda x, w: log_normal(x[:, 1], np.sin(w * x[:, 0]), 0.5))
+    omega, step = np.linspace(true - 5e-3, true + 5e-3, 2001, retstep=True)
+    logs = wave.log_likelihood(data, omega[:, None]).sum(axis=1)
+    return wave, data, -special.logsumexp(logs) - np.log(step / 10)
+
+
 def simplex(rng, d=2):
     counts = np.zeros(d + 1, int)
     counts[rng.integers(d + 1)] = 10 ** rng.uniform(1, 5)
@@ -275,6 +296,8 @@ WITHIN_REACH = [
     mixture_in_wide_bounds,
     oblique_ridge,
     ring,
+    thin_ring_on_a_plateau,
+    frequency_that_the_search_may_miss,
     simplex,
     uniform_up_to,
     uniform_between,

@@ -134,8 +134,8 @@ def test_a_peak_midway_between_the_last_two_nodes_is_seen():
     centre, sd = x[:2].mean(), (x[1] - x[0]) / 6
 
     def logs(at):
-        return stats.norm.logpdf(at, centre, sd)[:, None, None]
+        return stats.norm.logpdf(at, centre, sd)[:, None]
 
-    ends = logs([0, 1])
-    found = gauss_legendre.assess(logs(x), ends, np.ones((1, 1)), reach=np.zeros(1))
-    assert np.exp(found.log_error) > abs(1 - np.exp(found.log_mean)) > 0.5
+    found = gauss_legendre.assess(logs(x), logs([0, 1]), np.ones((1, 1)), reach=0)
+    mean, error = np.exp(found[:2])
+    assert error > abs(1 - mean) > 0.5

@@ -1,10 +1,11 @@
 """Prove a chart's λ and m, at every point of it that lies over the origin."""
 
 from collections.abc import Sequence
-from functools import reduce
 from itertools import product
 from math import prod
 from typing import Any
+
+import sympy
 
 from fkslt.singular._algebra.nondegeneracy import is_nondegenerate
 from fkslt.singular._algebra.pairs import NO_ZERO, Pair
@@ -47,15 +48,14 @@ def _near(f: Any, point: Sequence[Any], grid: list[list[Any]]) -> Any:
 def _levels(f: Any, u: Any, fibre: Sequence[Any]) -> list[Any]:
     """Return the rational c for which u - c divides f and may vanish on the fibre."""
     # As a polynomial in the other variables, f has coefficients that are polynomials
-    # in u. The factors in u alone are those of their greatest common divisor.
-    j = f.ring.index(u)
-    line = f.ring.clone(symbols=(f.ring.symbols[j],))
-    coefficients: dict[Any, Any] = {}
-    for e, c in f.items():
-        coefficients.setdefault(e[:j] + e[j + 1 :], line.zero)[e[j],] = c
-    _, factors = reduce(lambda a, b: a.gcd(b), coefficients.values()).factor_list()
-    roots = [-g.monic().coeff(1) for g, _ in factors if g.degree() == 1]
-    return [c for c in roots if not any(_is_unit(g.subs(u, c)) for g in fibre)]
+    # in u. Such a factor divides each of them, so any one gives the candidates.
+    j, lead = f.ring.index(u), f.LM
+    terms = {e[j]: c for e, c in f.items() if (*e[:j], lead[j], *e[j + 1 :]) == lead}
+    return [
+        c
+        for c in sympy.Poly(terms, u.as_expr()).ground_roots()
+        if not f.subs(u, c) and not any(_is_unit(g.subs(u, c)) for g in fibre)
+    ]
 
 
 def _is_unit(g: Any) -> bool:

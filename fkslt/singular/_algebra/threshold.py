@@ -8,13 +8,11 @@ from operator import mul
 from typing import Any
 
 import numpy as np
-import sympy
 
 import fkslt
 from fkslt._progress import shows_progress
 from fkslt.singular._algebra.blowups import BlowUp, Substitution, leaves
 from fkslt.singular._algebra.budget import budget
-from fkslt.singular._algebra.expansion import expression
 from fkslt.singular._algebra.ideals.search import ideal_bounds
 from fkslt.singular._algebra.pairs import jacobian_rank, order_bounds
 from fkslt.singular._algebra.plane import resolve_plane
@@ -111,7 +109,7 @@ def real_log_canonical_threshold(
     problem = read(K, prior, at, local=tree is None)
     if problem.is_ideal and tree is None:
         return _of_ideal(problem)
-    return _of_polynomial(problem, tree, _advice(K, problem))
+    return _of_polynomial(problem, tree)
 
 
 def _of_ideal(problem: Problem) -> LearningCoefficient:
@@ -131,7 +129,7 @@ def _of_ideal(problem: Problem) -> LearningCoefficient:
     )
 
 
-def _of_polynomial(problem: Problem, tree: Any, advice: str) -> LearningCoefficient:
+def _of_polynomial(problem: Problem, tree: Any) -> LearningCoefficient:
     """Resolve K in the plane, or else certify each chart by its Newton polyhedron."""
     K, h = problem.K, problem.prior.LM
     least, upper = order_bounds([K], h)
@@ -159,35 +157,13 @@ def _of_polynomial(problem: Problem, tree: Any, advice: str) -> LearningCoeffici
     lower = max(least.value, jacobian_rank([K.diff(w) for w in K.ring.gens]) / 2)
     raise UncertifiedThreshold(
         f"λ cannot be certified: if K is non-negative, then {lower} ≤ λ ≤ "
-        f"{upper.value}, but this is only a bound, because {cause}. {advice}",
+        f"{upper.value}, but this is only a bound, because {cause}. If K is a sum of "
+        "squares, pass the list of what is squared, without tree=. Otherwise give a "
+        "tree= with further Substitution or BlowUp steps, and inspect it with "
+        "resolution_charts",
         lower,
         upper.value,
     )
-
-
-def _advice(K: Any, problem: Problem) -> str:
-    """Say what to pass instead of a K that is refused."""
-    if problem.is_ideal:
-        return "Leave out tree=, so that the steps are searched for"
-    if roots := _square_roots(expression(K)):
-        return f"K is a sum of squares, so pass this list instead: {roots}"
-    return (
-        "If K is a sum of squares, pass the list of what is squared. Otherwise give a "
-        "tree= with further Substitution or BlowUp steps, and inspect it with "
-        "resolution_charts"
-    )
-
-
-def _square_roots(K: Any) -> list[Any]:
-    """Return f₁, f₂, ... if K is written as Σcᵢfᵢ² with positive numbers cᵢ."""
-    roots = []
-    for term in sympy.expand_mul(K, deep=False).as_ordered_terms():
-        coefficient, rest = term.as_coeff_Mul()
-        powers = rest.as_powers_dict().items()
-        if coefficient < 0 or any(k % 2 for _, k in powers):
-            return []
-        roots.append(prod(base ** (k // 2) for base, k in powers))
-    return roots
 
 
 def _seen_negative(K: Any) -> bool:

@@ -120,12 +120,10 @@ def test_bad_problems(K, options, message):
         threshold(K, **options)
 
 
-def test_a_refused_sum_of_squares_spells_out_its_list():
-    with pytest.raises(UncertifiedThreshold) as caught:
+def test_a_refused_sum_of_squares_has_bounds_and_a_cure():
+    with pytest.raises(UncertifiedThreshold, match="pass the list") as caught:
         threshold((F**2 + 3 * G**2) / 2)
     assert (caught.value.lower, caught.value.upper) == (Fraction(1, 2), 1)
-    listed = sympy.sympify(str(caught.value).split("instead: ")[1])
-    assert set(listed) == {F, G}
 
 
 def test_a_lone_polynomial_is_refused_when_its_budget_ends(monkeypatch):
@@ -139,6 +137,6 @@ def test_a_lone_polynomial_is_refused_when_its_budget_ends(monkeypatch):
 def test_degree_100_with_a_repeated_factor():
     assert threshold((x - y) ** 2 * (1 + x + 2 * y) ** 98) == ("1/2", 1)
     root = (1 + x + y) ** 50 - 1
-    with pytest.raises(UncertifiedThreshold, match="pass this list"):
+    with pytest.raises(UncertifiedThreshold, match="pass the list"):
         threshold(root**2)
     assert threshold([root]) == ("1/2", 1)

@@ -52,14 +52,11 @@ def hessian(path: Path, w: Array, h: Array) -> tuple[Array, Array]:
         return np.asarray(path.evaluate(w + h * direction)[1] - centre)
 
     up = np.column_stack([rise(axis) for axis in axes])
-    down = np.column_stack([rise(-axis) for axis in axes])
     second = np.empty((size, d, d))
-    for i in range(d):
-        second[:, i, i] = up[:, i] + down[:, i]
-        for j in range(i):
-            both = rise(axes[i] + axes[j])
-            second[:, i, j] = second[:, j, i] = both - up[:, i] - up[:, j]
-    return (up - down) / 2, second
+    for i, j in zip(*np.tril_indices(d)):
+        both = rise(axes[i] + axes[j])
+        second[:, i, j] = second[:, j, i] = both - up[:, i] - up[:, j]
+    return up - np.linalg.diagonal(second) / 2, second
 
 
 def with_curvature(

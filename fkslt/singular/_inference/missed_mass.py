@@ -29,11 +29,12 @@ class Copies:
     ) -> None:
         # An axis is left as the prior's if its draws are whole numbers, or crowd so
         # near a pole that a shift would round them together.
+        some = model.fixed_draws[:512]
+        centre, width = np.median(some, axis=0), spread(some)
         gaps = np.diff(np.sort(model.fixed_draws, axis=0), axis=0)
-        free = np.mean(gaps <= TIED * spread(model), axis=0) < MOST_TIES
+        free = np.mean(gaps <= TIED * width, axis=0) < MOST_TIES
         self.prior = model.start.lenient
-        centre = np.median(model.fixed_draws[:512], axis=0)
-        steps = LADDER[:, None, None] * np.diag(spread(model))
+        steps = LADDER[:, None, None] * np.diag(width)
         widths = [widening * _relative_width(target, mode, steps) for mode in modes]
         scales = np.vstack([*widths, np.ones(len(centre))]).clip(max=1)
         self.scales = np.where(free, scales, 1)

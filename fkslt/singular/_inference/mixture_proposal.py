@@ -7,13 +7,13 @@ has more of its proposals refused.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from fkslt._numerics import LOG_ROOT_2PI
 from fkslt.singular._models.protocol import Array
 
 MOST_COMPONENTS = 12  # enough for the mirror images of a small network or mixture
 EM_STEPS = 3  # later steps add little to the share of proposals that is accepted
-BROAD_WEIGHT, BROAD_VARIANCE = 0.03, 2.0  # one more component covers the tails
+BROAD_WEIGHT, BROAD = 0.03, 1.4  # one more component, this much wider, covers the tails
 MARGIN = 0.8  # a mixture that is too wide wastes proposals, but a narrow one misleads
 RIDGE = 1e-12  # in correlations: copies of one particle still give a normal law
 LOWEST_EXPONENT = -100  # exp is slow as it nears underflow
@@ -25,43 +25,34 @@ class MixtureProposal(NamedTuple):
     weights: Array
     means: Array
     roots: Array
-    inverse_roots: Array
 
     def assess(self, w: Array) -> tuple[Array, Array]:
-        """Return the log density, and each component's share of it.
+        """Return the log density up to a constant, and each component's share of it.
 
         The shares have a row for each component and a column for each row of w.
         """
-        d = w.shape[1]
-        log_volumes = np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
-        logs = np.empty((len(self.weights), len(w)))
+        inverses = np.linalg.inv(self.roots.mT).mT  # no rows of an upper triangle swap
+        heights = np.log(self.weights) + np.log(np.linalg.diagonal(inverses)).sum(1)
         columns = w.T.copy()  # NumPy is slow along a short last axis
-        for k, (mean, inverse) in enumerate(zip(self.means, self.inverse_roots)):
-            z = inverse @ (columns - mean[:, None])
-            logs[k] = np.einsum("dn,dn->n", z, z) / -2
-        logs += (np.log(self.weights) - log_volumes - d * LOG_ROOT_2PI)[:, None]
+        logs = np.empty((len(heights), len(w)))
+        for k, inverse in enumerate(inverses):
+            z = inverse @ (columns - self.means[k, :, None])
+            logs[k] = heights[k] - np.einsum("dn,dn->n", z, z) / 2
         top = logs.max(axis=0)
         terms = np.exp(np.maximum(logs - top, LOWEST_EXPONENT))
         total = terms.sum(axis=0)
         return top + np.log(total), terms / total
 
-    def sample(self, size: int, rng: np.random.Generator) -> Array:
-        """Return independent draws."""
-        counts, d = rng.multinomial(size, self.weights), self.means.shape[1]
-        groups = [
-            mean + rng.standard_normal((count, d)) @ root.T
-            for count, mean, root in zip(counts, self.means, self.roots)
-        ]
-        return np.concatenate(groups).take(rng.permutation(size), axis=0)
-
     def crank_nicolson(
-        self, w: Array, component: Array, fresh: Array, rng: np.random.Generator
+        self, w: Array, shares: Array, fresh: Array, rng: np.random.Generator
     ) -> Array:
-        """Move each row by a step that is reversible for its own component.
+        """Draw a component for each row by its ``shares``, and take a step in that.
 
-        ``fresh`` is the share of the standard deviation that is drawn anew: 1 forgets
-        the row, and a small share takes a short step of the component's shape.
+        The step is reversible for the component. ``fresh`` is the share of the standard
+        deviation that is drawn anew: 1 forgets the row, and a small share takes a short
+        step of the component's shape.
         """
+        component = (shares[:-1].cumsum(axis=0) < rng.random(len(w))).sum(axis=0)
         noise = rng.standard_normal(w.shape) * fresh[:, None]
         for k, root in enumerate(self.roots):
             rows = np.flatnonzero(component == k)
@@ -77,21 +68,17 @@ def fit_mixture(points: Array, rng: np.random.Generator) -> MixtureProposal:
     spread = np.where(spread > 0, spread, 1)
     # A component needs a few points for each of its d(d + 3)/2 parameters.
     count = int(np.clip(size // (d * (d + 3) + 30), 1, MOST_COMPONENTS))
-    scaled = (points - points.mean(axis=0)) / spread
-    centres = scaled[rng.choice(size, count, replace=False)]
-    nearness = centres @ scaled.T - (centres**2).sum(axis=1, keepdims=True) / 2
-    shares = 1.0 * (nearness.argmax(axis=0) == np.arange(count)[:, None])
+    scaled = points / spread
+    nearest = cdist(rng.choice(scaled, count, replace=False), scaled).argmin(axis=0)
+    shares = nearest == np.arange(count)[:, None]
     for _ in range(EM_STEPS if count > 1 else 0):
         shares = _from_shares(points, shares, spread).assess(points)[1]
     fitted = _from_shares(points, shares, spread)
     whole = _from_shares(points, np.ones((1, size)), spread)
-    variances = np.append(np.full(len(fitted.weights), 1 + MARGIN / d), BROAD_VARIANCE)
-    widening = np.sqrt(variances)[:, None, None]
     return MixtureProposal(
         weights=np.append(fitted.weights * (1 - BROAD_WEIGHT), BROAD_WEIGHT),
         means=np.vstack([fitted.means, whole.means]),
-        roots=np.vstack([fitted.roots, whole.roots]) * widening,
-        inverse_roots=np.vstack([fitted.inverse_roots, whole.inverse_roots]) / widening,
+        roots=np.vstack([fitted.roots * np.sqrt(1 + MARGIN / d), whole.roots * BROAD]),
     )
 
 
@@ -101,13 +88,9 @@ def _from_shares(points: Array, shares: Array, spread: Array) -> MixtureProposal
     kept = counts >= min(2 * d + 2, counts.max())
     shares, counts = shares[kept] / counts[kept, None], counts[kept]
     means = shares @ points
-    offsets = (points / spread).T.copy() - (means / spread)[..., None]
+    offsets = points.T.copy() - means[..., None]
     covariances = (offsets * shares[:, None]) @ offsets.mT
-    sizes = np.diagonal(covariances, axis1=1, axis2=2)[..., None]
-    roots = np.linalg.cholesky(covariances + RIDGE * (sizes + RIDGE) * np.eye(d))
+    covariances += RIDGE * (covariances + RIDGE * spread**2) * np.eye(d)
     return MixtureProposal(
-        weights=counts / counts.sum(),
-        means=means,
-        roots=roots * spread[:, None],
-        inverse_roots=np.linalg.inv(roots) / spread,
+        counts / counts.sum(), means, np.linalg.cholesky(covariances)
     )

@@ -20,9 +20,9 @@ LOW = 25  # a mode whose log density is this far below the highest is left out
 VALLEY, BETWEEN = 1, 0.382  # two modes have a dip so deep, at this share of the way
 
 
-def spread(model: Adapter) -> Array:
-    """Return a robust standard deviation for each coordinate of the prior."""
-    low, high = np.quantile(model.fixed_draws[:512], [0.16, 0.84], axis=0)
+def spread(draws: Array) -> Array:
+    """Return a robust standard deviation for each coordinate."""
+    low, high = np.quantile(draws, [0.16, 0.84], axis=0)
     return (high - low) / 2
 
 
@@ -35,7 +35,7 @@ def scatter(
     model: Adapter, values: Array, size: int, rng: np.random.Generator
 ) -> Array:
     """Draw from the prior; then shrink some coordinates, or take them from the data."""
-    w, width = model.sample_prior(size, rng), spread(model)
+    w, width = model.sample_prior(size, rng), spread(model.fixed_draws[:512])
     shrunk = w * (FINEST / (10 + width)) ** rng.random(w.shape)
     new = np.where(
         rng.random(w.shape) < 0.5, shrunk, rng.choice(values.ravel(), w.shape)

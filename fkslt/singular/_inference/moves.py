@@ -21,37 +21,30 @@ LONGEST = 2.0  # in differences of particles: a longer step leaves the populatio
 
 
 class RankAutocorrelation:
-    """The correlation of the energies' ranks with those before the moves began."""
+    """Compares the energies' ranks with those before the particles began to move."""
 
     def __init__(self, particles: Particles) -> None:
-        self.particles, self.ladder = particles, np.sort(particles.energy)
-        self.before = _rank(particles.energy, self.ladder)
-        self.change = np.zeros(len(self.before))
-        self.moved = np.zeros(len(self.before), bool)
+        self.particles, self.start = particles, particles.w.copy()
+        self.ladder = np.sort(particles.energy)
+        self.before = self.ranks()
 
-    def note(self, rows: Array) -> None:
-        """Record that some rows have moved."""
-        now = _rank(self.particles.energy[rows], self.ladder)
-        self.moved[rows], self.change[rows] = True, now - self.before[rows]
+    def ranks(self) -> Array:
+        """Return the share of the first energies below each one; ties count half."""
+        ladder, energy = self.ladder, self.particles.energy
+        below = ladder.searchsorted(energy) + ladder.searchsorted(energy, "right")
+        return below / (2 * len(ladder))
 
     @property
     def correlation(self) -> float:
         """The energies' rank correlation with their past; 0 if they were all equal."""
-        spread = 2 * self.before.var()
-        return float(1 - np.mean(self.change**2) / spread) if spread > 0 else 0
+        spread, change = 2 * self.before.var(), self.ranks() - self.before
+        return float(1 - np.mean(change**2) / spread) if spread > 0 else 0
 
     @property
     def has_decayed(self) -> bool:
         """Whether the particles have moved enough."""
-        return self.correlation <= MAX_CORRELATION and bool(self.moved.mean() >= MOVED)
-
-    @property
-    def fall(self) -> float:
-        """The fall in the mean rank of the energy, on a scale of 0 to 1.
-
-        Particles that had the right law before the moves leave it at zero, up to noise.
-        """
-        return -float(self.change.mean())
+        moved = (self.particles.w != self.start).any(axis=1).mean()
+        return moved >= MOVED and self.correlation <= MAX_CORRELATION
 
 
 class Move(Enum):
@@ -91,15 +84,15 @@ class Metropolis:
         self.examples, self.lengths = examples, lengths
         self.mixture = fit_mixture(examples, rng)
 
-    def mix(self, ranks: RankAutocorrelation, most_sweeps: int) -> None:
+    def mix(self, past: RankAutocorrelation, most_sweeps: int) -> None:
         """Sweep until the autocorrelation has decayed."""
         for move in islice(cycle(ROUND), most_sweeps):
-            if ranks.has_decayed:
+            if past.has_decayed:
                 return
-            ranks.note(self.sweep(ranks.particles, move))
+            self.sweep(past.particles, move)
 
-    def sweep(self, particles: Particles, move: Move) -> Array:
-        """Offer every particle one move, and return the rows that accepted."""
+    def sweep(self, particles: Particles, move: Move) -> None:
+        """Offer every particle one move, and tune its length."""
         if move in (Move.INDEPENDENCE, Move.CRANK_NICOLSON):
             w, log_odds = self._from_mixture(particles.w, move)
         elif move is Move.FROM_START:
@@ -115,18 +108,14 @@ class Metropolis:
         particles.put(rows, new.take(rows))
         length = self.lengths[move] * np.exp(2 * (accepted.mean() - ACCEPTANCE))
         self.lengths[move] = min(length, LONGEST)
-        return rows
 
     def _from_mixture(self, w: Array, move: Move) -> tuple[Array, Array | float]:
         """Propose by a step that is reversible for the mixture; add Hastings' term."""
         here, shares = self.mixture.assess(w)
-        if move is Move.INDEPENDENCE:
-            new = self.mixture.sample(len(w), self.rng)
-        else:
-            marks = self.rng.random(len(w))
-            component = (shares[:-1].cumsum(axis=0) < marks).sum(axis=0)
-            fresh = np.minimum(self._lengths(len(w), move), 1)
-            new = self.mixture.crank_nicolson(w, component, fresh, self.rng)
+        fresh = np.minimum(self._lengths(len(w), move), 1)
+        if move is Move.INDEPENDENCE:  # neither the component nor the step depends on w
+            shares, fresh[:] = self.mixture.weights[:, None], 1
+        new = self.mixture.crank_nicolson(w, shares, fresh, self.rng)
         return new, here - self.mixture.assess(new)[0]
 
     def _steps(self, shape: tuple[int, ...], move: Move) -> Array:
@@ -141,9 +130,3 @@ class Metropolis:
     def _lengths(self, size: int, move: Move) -> Array:
         """Spread lengths a decade either way: a singularity has no one scale."""
         return self.lengths[move] * 10 ** self.rng.triangular(-1, 0, 1, size)
-
-
-def _rank(energy: Array, ladder: Array) -> Array:
-    """Return the share of the sorted ``ladder`` below each energy; ties count half."""
-    below = np.searchsorted(ladder, energy) + np.searchsorted(ladder, energy, "right")
-    return below / (2 * len(ladder))

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fkslt.singular._inference.mode_search import spread
 from fkslt.singular._inference.moves import LONGEST
 from fkslt.singular._inference.path import EXCLUDED, Particles, Path
 from fkslt.singular._models.protocol import Array
@@ -45,21 +46,18 @@ class Newton:
     """Moves particles in place. The spread of ``start`` gives each axis its unit."""
 
     def __init__(self, path: Path, start: Array, rng: np.random.Generator) -> None:
-        self.path, self.rng = path, rng
-        low, high = np.quantile(start, [0.16, 0.84], axis=0)
-        self.units = (high - low) / 2
+        self.path, self.rng, self.units = path, rng, spread(start)
         self.length = 0.2  # the typical reach, in those units
 
-    def sweeps(self, particles: Particles, t: float, count: int) -> Iterator[Array]:
-        """Offer every particle ``count`` moves, and yield the rows that accept each."""
+    def sweeps(self, particles: Particles, t: float, count: int) -> Iterator[None]:
+        """Offer every particle ``count`` moves, and pause after each."""
         size, accepted = len(particles.w), 0
         variety = 10 ** self.rng.uniform(-VARIETY, VARIETY, (size, 1))
         reach = self.length * self.units * variety
         forth = self._proposals(particles, t, reach)
         for _ in range(count):
-            rows = self._sweep(particles, t, reach, forth)
-            accepted += len(rows)
-            yield rows
+            accepted += len(self._sweep(particles, t, reach, forth))
+            yield
         surplus = accepted / (size * count) - ACCEPTANCE
         self.length = min(self.length * np.exp(3 * surplus), LONGEST)
 
@@ -68,7 +66,7 @@ class Newton:
     def _sweep(
         self, particles: Particles, t: float, reach: Array, forth: Proposals
     ) -> Array:
-        """Move the particles once, and keep ``forth`` up to date with them."""
+        """Move the particles once, keep ``forth`` up to date, and return who moved."""
         steps = forth.sample(self.rng)
         near = np.abs(steps).max(axis=1) < FARTHEST
         w = particles.w + reach * np.where(near[:, None], steps, 0)

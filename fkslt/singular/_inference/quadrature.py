@@ -15,7 +15,7 @@ from fkslt.singular._inference.chebyshev import compress
 from fkslt.singular._inference.cubature import Cubature, Grid
 from fkslt.singular._inference.gauss_legendre import ORDERS
 from fkslt.singular._inference.mode_search import climb, scatter
-from fkslt.singular._inference.predictive import Totals, pointwise, totals
+from fkslt.singular._inference.predictive import Pointwise, Totals, pointwise, totals
 from fkslt.singular._models.adapter import ZERO, Adapter
 from fkslt.singular._models.counts import Counts
 from fkslt.singular._models.protocol import Array
@@ -48,8 +48,7 @@ def by_quadrature(
     plain = all((data.counts == 1).all() for data in datasets)
     if plain and len(degrees) in (1, 2) and worthwhile:
         small = compress(np.array([data.values for data in datasets]), degrees)
-        grid = solve(small.values, small.counts)
-        averages = pointwise(model, small.values, grid.points, grid.weights, beta)
+        grid, averages = solve(small.values, small.counts)
         good = small.resolves(averages.log_predictive) & small.resolves(averages.mean)
         if good.any():
             sums = Totals._make(part[good] for part in totals(averages, small.counts))
@@ -58,10 +57,8 @@ def by_quadrature(
         left = left[~good]
     shared = all(np.array_equal(data.values, first.values) for data in datasets)
     for rows in [left] if shared and len(left) else left[:, None]:
-        values = datasets[rows[0]].values
         counts = np.array([datasets[i].counts for i in rows])
-        grid = solve(values, counts)
-        averages = pointwise(model, values, grid.points, grid.weights, beta)
+        grid, averages = solve(datasets[rows[0]].values, counts)
         yield Group(rows, grid, totals(averages, counts))
 
 
@@ -77,7 +74,7 @@ def _integrate(
     prior: tuple[float, float],
     values: Array,
     counts: Array,
-) -> Grid:
+) -> tuple[Grid, Pointwise]:
     """Integrate the posterior given each row of ``counts`` on the same ``values``."""
     box, (log_prior_mass, prior_error) = model.bounds, prior
     if not (most := max_cells(len(box), len(values))):
@@ -114,7 +111,8 @@ def _integrate(
             "data lie far outside the model's reach, so centre and scale them"
         )
     grid = cubature.grid(log_z, error + prior_error + np.spacing(np.abs(log_z)))
-    return grid._replace(log_normaliser=log_z - log_prior_mass)
+    averages = pointwise(model, values, grid.points, grid.weights, beta)
+    return grid._replace(log_normaliser=log_z - log_prior_mass), averages
 
 
 def _prior_integral(model: Adapter) -> tuple[float, float]:

@@ -15,6 +15,7 @@ bias the evidence.
 
 import copy
 from collections.abc import Iterator
+from itertools import permutations
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -118,42 +119,33 @@ class Annealing:
         count, d = self.particles.w.shape
         later_sweeps = min(6 + 3 * d, most_sweeps) - len(ROUND)
         falls = []
-        for own, other in self.halves():
+        for own, other in permutations(np.array_split(np.arange(count), 2)):
             kernel = Metropolis(
                 self.path, self.t, self.examples(other), self.lengths, self.rng
             )
             half = self.particles.take(own)
             if explore:
                 kernel.sweep(half, Move.FROM_START)
-            ranks = RankAutocorrelation(half)
-            kernel.mix(ranks, len(ROUND))
-            self.autocorrelation = ranks.correlation
-            if (
-                self.autocorrelation > SLOW
-                and self.newton is not None
-                and later_sweeps > 0
-            ):
-                for rows in self.newton.sweeps(half, self.t, NEWTON_SWEEPS):
-                    ranks.note(rows)
-            kernel.mix(ranks, later_sweeps)
-            falls.append(ranks.fall)
+            past = RankAutocorrelation(half)
+            kernel.mix(past, len(ROUND))
+            self.autocorrelation = past.correlation
+            if self.autocorrelation > SLOW and self.newton and later_sweeps > 0:
+                list(self.newton.sweeps(half, self.t, NEWTON_SWEEPS))
+            kernel.mix(past, later_sweeps)
+            falls.append(np.mean(past.before - past.ranks()))
             self.particles.put(own, half)
-        self.lag = max(self.lag, float(np.mean(falls)) - LAG_NOISE / np.sqrt(count))
+        # Particles that already had the right law keep their mean rank, up to noise.
+        self.lag = max(self.lag, np.mean(falls) - LAG_NOISE / np.sqrt(count))
 
     def last_moves(self) -> Iterator[object]:
         """Go on moving at the last temperature, and pause whenever it pays to look."""
-        if self.autocorrelation > STICKY and self.newton is not None:
+        if self.autocorrelation > STICKY and self.newton:
             for count in LAST_SWEEPS:
                 yield from self.newton.sweeps(self.particles, self.t, count)
             return
         for _ in range(ROUNDS):
             self.move(most_sweeps=len(ROUND))
             yield None
-
-    def halves(self) -> list[tuple[Array, Array]]:
-        """Return the rows of each half of the particles, with those of the other."""
-        first, second = np.array_split(np.arange(len(self.particles.w)), 2)
-        return [(first, second), (second, first)]
 
     def examples(self, rows: Array) -> Array:
         """Choose the particles on which proposals are tuned.
@@ -174,8 +166,7 @@ class Annealing:
     @property
     def log_evidence(self) -> Array:
         """Each population's estimate of log Z."""
-        top = self.log_weights.max(axis=1)
-        return top + np.log(np.exp(self.log_weights - top[:, None]).mean(axis=1))
+        return logsumexp(self.log_weights, axis=1, b=1 / self.log_weights.shape[1])
 
     @property
     def shares(self) -> Array:

@@ -13,7 +13,7 @@ from fkslt.singular._models.protocol import Array
 
 MOST_COMPONENTS = 12  # enough for the mirror images of a small network or mixture
 EM_STEPS = 3  # later steps add little to the share of proposals that is accepted
-BROAD_WEIGHT, BROAD = 0.03, 1.4  # one more component, this much wider, covers the tails
+BROAD_WEIGHT, BROAD = 0.03, 2**0.5  # one more component, so much wider, covers tails
 MARGIN = 0.8  # a mixture that is too wide wastes proposals, but a narrow one misleads
 RIDGE = 1e-12  # in correlations: copies of one particle still give a normal law
 LOWEST_EXPONENT = -100  # exp is slow as it nears underflow
@@ -43,16 +43,23 @@ class MixtureProposal(NamedTuple):
         total = terms.sum(axis=0)
         return top + np.log(total), terms / total
 
-    def crank_nicolson(
-        self, w: Array, shares: Array, fresh: Array, rng: np.random.Generator
-    ) -> Array:
-        """Draw a component for each row by its ``shares``, and take a step in that.
+    def sample(self, size: int, rng: np.random.Generator) -> Array:
+        """Return independent draws."""
+        counts, d = rng.multinomial(size, self.weights), self.means.shape[1]
+        groups = [
+            mean + rng.standard_normal((count, d)) @ root.T
+            for count, mean, root in zip(counts, self.means, self.roots)
+        ]
+        return np.concatenate(groups).take(rng.permutation(size), axis=0)
 
-        The step is reversible for the component. ``fresh`` is the share of the standard
-        deviation that is drawn anew: 1 forgets the row, and a small share takes a short
-        step of the component's shape.
+    def crank_nicolson(
+        self, w: Array, component: Array, fresh: Array, rng: np.random.Generator
+    ) -> Array:
+        """Move each row by a step that is reversible for its own component.
+
+        ``fresh`` is the share of the standard deviation that is drawn anew: 1 forgets
+        the row, and a small share takes a short step of the component's shape.
         """
-        component = (shares[:-1].cumsum(axis=0) < rng.random(len(w))).sum(axis=0)
         noise = rng.standard_normal(w.shape) * fresh[:, None]
         for k, root in enumerate(self.roots):
             rows = np.flatnonzero(component == k)

@@ -112,10 +112,13 @@ class Metropolis:
     def _from_mixture(self, w: Array, move: Move) -> tuple[Array, Array | float]:
         """Propose by a step that is reversible for the mixture; add Hastings' term."""
         here, shares = self.mixture.assess(w)
-        fresh = np.minimum(self._lengths(len(w), move), 1)
-        if move is Move.INDEPENDENCE:  # neither the component nor the step depends on w
-            shares, fresh[:] = self.mixture.weights[:, None], 1
-        new = self.mixture.crank_nicolson(w, shares, fresh, self.rng)
+        if move is Move.INDEPENDENCE:
+            new = self.mixture.sample(len(w), self.rng)
+        else:
+            marks = self.rng.random(len(w))
+            component = (shares[:-1].cumsum(axis=0) < marks).sum(axis=0)
+            fresh = np.minimum(self._lengths(len(w), move), 1)
+            new = self.mixture.crank_nicolson(w, component, fresh, self.rng)
         return new, here - self.mixture.assess(new)[0]
 
     def _steps(self, shape: tuple[int, ...], move: Move) -> Array:

@@ -40,8 +40,7 @@ def test_the_mixture_is_a_density_and_samples_itself(rng):
     cdf = np.cumsum(np.exp(mixture.assess(x[:, None])[0])) * step
     cdf /= np.sqrt(2 * np.pi)  # the constant that it leaves out
     assert_allclose(cdf[-1], 1, rtol=1e-4)
-    w, shares = np.zeros((5000, 1)), mixture.weights[:, None]
-    draws = mixture.crank_nicolson(w, shares, np.ones(len(w)), rng)[:, 0]
+    draws = mixture.sample(5000, rng)[:, 0]
     assert stats.kstest(draws, lambda z: np.interp(z, x, cdf)).pvalue > 1e-5
 
 

@@ -133,18 +133,27 @@ def _quotient(f: Polynomial, g: Polynomial) -> Polynomial | None:
 
 def _factors_that_hold(g: Polynomial, i: int) -> Factors:
     """Factor a polynomial of which every factor holds xᵢ, if that may be done."""
-    degrees = g.degrees()
-    dense = prod(degree + 1 for degree in degrees)
-    is_small = len(g) <= FACTOR_TERMS and dense <= FACTOR_DENSE_TERMS
-    if not (is_small and degrees[i] > 1 and max(degrees) <= FACTOR_DEGREE):
+    if g.degree(i) < 2 or len(g) > FACTOR_TERMS:
         return [(g, 1)]
-    spend(500 + 100 * degrees[i] ** 2)
-    if [power for _, power in on_line(g, i).factor_list()[1]] == [1]:
+    # In its own variables alone, the same polynomial comes up again and again.
+    order = sorted(variables(g), key=g.degree)
+    held = g.ring.clone(symbols=tuple(g.ring.symbols[j] for j in order))
+    renamed = ring_of(held.ngens)(dict(g.set_ring(held)))
+    found = _factor_list(renamed, order.index(i))
+    return [(primitive(held(dict(p)).set_ring(g.ring)), power) for p, power in found]
+
+
+@cached
+def _factor_list(g: Polynomial, i: int) -> Factors:
+    """Factor g by SymPy, unless it is too large, or irreducible along xᵢ."""
+    degree, dense = max(g.degrees()), prod(k + 1 for k in g.degrees())
+    if degree > FACTOR_DEGREE or dense > FACTOR_DENSE_TERMS:
         return [(g, 1)]
-    held = g.ring.clone(symbols=tuple(compress(g.ring.symbols, degrees)))
-    spend(held.ngens**2 * (500 + 100 * max(degrees) ** 2) + 30 * dense)
-    found = g.set_ring(held).factor_list()[1]
-    return [(primitive(p.set_ring(g.ring)), power) for p, power in found]
+    spend(500 + 100 * degree**2)
+    if on_line(g, i).is_irreducible:
+        return [(g, 1)]
+    spend(g.ring.ngens**2 * (500 + 100 * degree**2) + 30 * dense)
+    return g.factor_list()[1]
 
 
 def on_line(f: Polynomial, i: int, point: list[int] = GENERIC_POINT) -> Polynomial:

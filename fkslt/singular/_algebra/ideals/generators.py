@@ -14,7 +14,6 @@ from fkslt.singular._algebra.ideals.arithmetic import (
     factors,
     primitive,
     product,
-    visit,
     without_monomial,
 )
 from fkslt.singular._algebra.ideals.node import Node
@@ -40,7 +39,6 @@ def simplify(node: Node) -> Node | None:
 
 
 def _distinct(generators: Sequence[Polynomial]) -> tuple:
-    visit(*generators)
     return tuple(dict.fromkeys(primitive(f) for f in generators if f))
 
 

@@ -12,7 +12,6 @@ from fkslt.singular._algebra.ideals.arithmetic import (
     product,
     substitute,
     variables,
-    visit,
 )
 from fkslt.singular._algebra.ideals.node import Node, linked
 from fkslt.singular._algebra.pairs import Exponent, Polynomial
@@ -62,7 +61,7 @@ def is_coordinate(node: Node, g: Polynomial, i: int) -> bool:
         line = on_line(p, i)
         spend(100 + line.degree() ** 3)
         return line.is_squarefree
-    return node.is_unit(g.diff(node.ring.gens[i]))
+    return node.is_unit(g.diff(i))
 
 
 def implicit_coordinate(node: Node, g: Polynomial, i: int) -> list[Node]:
@@ -94,13 +93,9 @@ def _has_zero(node: Node, p: Polynomial, i: int) -> bool:
     for size in range(LINES):
         point = [rng.randint(-size, size) for _ in node.h]
         line = on_line(p, i, point)
-        units = [on_line(unit, i, point) for unit in node.units]
-        if line and all(units):
-            spend(100 + (line.degree() + sum(u.degree() for u in units)) ** 3)
-            line = line.sqf_part()
-            for unit in units:
-                line = line.cofactors(unit)[1]
-            if has_real_root(line):
+        if line and has_real_root(line):
+            units = (on_line(unit, i, point) for unit in node.units)
+            if all(line.gcd(unit).is_ground for unit in units):
                 return True
     return False
 
@@ -119,7 +114,6 @@ def blow_up(node: Node, centre: Sequence[int]) -> list[Node]:
         def pulled(e: Exponent, i: int = i, jacobian: int = 0) -> Exponent:
             return (*e[:i], sum(e[j] for j in centre) + jacobian, *e[i + 1 :])
 
-        visit(*node.generators * 2)
         generators = (f.new({pulled(e): f[e] for e in f}) for f in node.generators)
         chart = node._replace(
             generators=tuple(generators),
@@ -135,7 +129,6 @@ def summands(node: Node) -> list[Node]:
 
     Then ∫exp(−nΣ|f|) is a product of integrals, and S is a product of sets.
     """
-    visit(*node.generators * 2)
     found = (
         tuple(f for f in node.generators if variables(f) <= group)
         for group in linked(node.generators + node.units)

@@ -18,8 +18,6 @@ from fkslt.singular._algebra.ideals.arithmetic import (
 )
 from fkslt.singular._algebra.pairs import Exponent, Polynomial
 
-Terms = list[tuple[Exponent, int]]
-
 
 class Node(NamedTuple):
     """The worst (λ, m) of Σ|f|, with the measure |xʰ|dx, among the points of
@@ -100,7 +98,7 @@ def canonical(node: Node) -> Node:
     """Drop what is idle, and number the variables by the parts that they play.
 
     A variable that no generator holds integrates to a constant, whatever its weight.
-    Nodes that differ only in names and signs then nearly always come out equal.
+    Nodes that differ only in names then nearly always come out equal.
     """
     held = variables(*node.generators)
     held = held.union(*(group for group in linked(node.units) if group & held))
@@ -108,47 +106,21 @@ def canonical(node: Node) -> Node:
     order = _order_by_colour(node, sorted(held))
     ring = ring_of(len(order))
 
-    def renamed(polynomials: Iterable[Polynomial]) -> list[Terms]:
-        found = (
+    def renamed(polynomials: Iterable[Polynomial]) -> tuple[Polynomial, ...]:
+        found = [
             sorted((tuple(map(e.__getitem__, order)), c) for e, c in f.items())
-            for f in map(primitive, polynomials)
-        )
-        return sorted(found, key=lambda f: (len(f), [(e, abs(c)) for e, c in f]))
+            for f in polynomials
+        ]
+        found.sort(key=lambda f: (len(f), [(e, abs(c)) for e, c in f]))
+        return tuple(primitive(ring.zero.new(f)) for f in found)
 
-    both = _with_plus_signs(renamed(node.generators) + renamed(node.units))
-    polynomials = tuple(primitive(ring.zero.new(f)) for f in both)
     return Node(
-        generators=polynomials[: len(node.generators)],
+        generators=renamed(node.generators),
         h=tuple(node.h[i] for i in order),
         small=frozenset(j for j, i in enumerate(order) if i in node.small),
-        units=polynomials[len(node.generators) :],
+        units=renamed(node.units),
         exact=node.exact,
     )
-
-
-def _with_plus_signs(polynomials: list[Terms]) -> list[Terms]:
-    """Reflect some variables, so that the earliest terms agree in sign with the first.
-
-    Each wish is a linear equation modulo 2, kept as bits: one for each variable, and
-    the lowest for the right-hand side. A wish that earlier ones settle is passed over.
-    """
-
-    def bits(e: Exponent, c: int) -> int:
-        return sum(2 << i for i, power in enumerate(e) if power % 2) + (c < 0)
-
-    equations: dict[int, int] = {}  # by their highest bits
-    for first, *others in polynomials:
-        for term in others:
-            wish = bits(*first) ^ bits(*term)
-            while wish > 1:
-                wish ^= equations.setdefault(wish.bit_length(), wish)
-    flips = 1
-    for length, equation in sorted(equations.items()):
-        flips |= (equation & flips).bit_count() % 2 << (length - 1)
-    return [
-        [(e, (-1) ** (bits(e, 1) & flips).bit_count() * c) for e, c in f]
-        for f in polynomials
-    ]
 
 
 def _order_by_colour(node: Node, held: list[int]) -> list[int]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
 from math import inf
-from typing import Any
 
 from fkslt.singular._algebra.budget import OverBudget, budget, cached
 from fkslt.singular._algebra.ideals.arithmetic import ring_of
@@ -36,23 +35,21 @@ def ideal_bounds(generators: Sequence[Polynomial], h: Exponent, steps: int) -> B
     known = max(lower, Pair(jacobian_rank(generators))), upper
     whole = (ring_of(len(h))(dict(f.clear_denoms()[1])) for f in generators)
     root = Node(tuple(whole), h, small=frozenset(range(len(h))))
-    solved: dict[Node, Bounds] = {}
     with budget(steps):
-        root = canonical(root)
-        solved[root] = known
-        return _bounds(root, inf, solved)
+        return _bounds(canonical(root), known)
     return known
 
 
-def _bounds(root: Node, ceiling: Any, solved: dict[Node, Bounds]) -> Bounds:
-    """Bound a node's pair, and stop early if λ is proved to exceed ``ceiling``.
+@cached
+def _bounds(root: Node, given: Bounds = UNKNOWN) -> Bounds:
+    """Narrow the bounds on a node's pair.
 
     The node with the lowest bound is expanded, for as long as it could be the worst.
-    Equal nodes are merged, and ``solved`` gathers the bounds of each search.
+    Equal nodes are merged.
     """
-    known, upper = solved.get(root, UNKNOWN)
-    if known == upper or known.value > ceiling:
-        return known, upper
+    known, upper = given
+    if known == upper:
+        return given
     waiting = [(NO_ZERO, 0, root)]  # a heap, whose last entry is never taken
     parents: dict[Node, list[Node]] = {}
     closed = NO_ZERO  # the lowest bound of any node that will not be expanded
@@ -68,12 +65,10 @@ def _bounds(root: Node, ceiling: Any, solved: dict[Node, Bounds]) -> Bounds:
 
     admit(root, known)
     upper = min([upper, *map(_upper_bound, parents)])
-    while (floor := waiting[0][0]) < upper and floor.value <= min(
-        ceiling, closed.value
-    ):
+    while (floor := waiting[0][0]) < upper and floor.value <= closed.value:
         node = heapq.heappop(waiting)[-1]
         try:
-            if found := _evaluate(node, min(ceiling, upper.value), solved):
+            if found := _evaluate(node):
                 closed = min(closed, max(floor, found[0]))
                 upper = min(upper, found[1]) if node.exact else upper
             elif offspring := children(node):
@@ -87,19 +82,17 @@ def _bounds(root: Node, ceiling: Any, solved: dict[Node, Bounds]) -> Bounds:
         TopologicalSorter(parents).prepare()
     except CycleError:  # a node was merged with its own ancestor, which proves nothing
         closed = known
-    solved[root] = max(known, min(upper, closed, floor)), upper
-    return solved[root]
+    return max(known, min(upper, closed, floor)), upper
 
 
-def _evaluate(node: Node, ceiling: Any, solved: dict[Node, Bounds]) -> Bounds | None:
+def _evaluate(node: Node) -> Bounds | None:
     """Bound a node without branching, if a formula or the sum rule applies."""
     if node.is_point and all(len(f) == 1 for f in node.generators):
         return _monomial_pair(node), _monomial_pair(node)
     if len(parts := summands(node._replace(exact=True))) > 1:
         lower = upper = UNKNOWN[0]
         for part in sorted(map(canonical, parts), key=lambda part: len(part.h)):
-            found = _bounds(part, ceiling - lower.value, solved)
-            lower, upper = map(sum_rule, (lower, upper), found)
+            lower, upper = map(sum_rule, (lower, upper), _bounds(part))
             if lower == NO_ZERO:
                 break
         return lower, upper

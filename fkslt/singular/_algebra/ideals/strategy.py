@@ -12,7 +12,6 @@ from fkslt.singular._algebra.budget import spend
 from fkslt.singular._algebra.ideals import moves
 from fkslt.singular._algebra.ideals.arithmetic import (
     factors,
-    primitive,
     variables,
 )
 from fkslt.singular._algebra.ideals.node import Node
@@ -63,11 +62,11 @@ def _locked(node: Node) -> set[int]:
 
 def _shear(node: Node) -> list[Node]:
     """Look for a change of one coordinate that saves terms."""
-    for g, i in islice(_shears(node), SHEARS_TRIED):
-        if moves.can_solve(node, g, i):
-            new = moves.change_coordinate(node, g, i)
-            if sum(map(len, new.generators)) < sum(map(len, node.generators)):
-                return [new]
+    allowed = ((g, i) for g, i in _shears(node) if moves.can_solve(node, g, i))
+    for g, i in islice(allowed, SHEARS_TRIED):
+        new = moves.change_coordinate(node, g, i)
+        if sum(map(len, new.generators)) < sum(map(len, node.generators)):
+            return [new]
     return []
 
 
@@ -81,9 +80,7 @@ def _shears(node: Node) -> Iterator[tuple[Polynomial, int]]:
                 if a[i] == e[i] and (shift := monomial_div(a, e)):
                     votes[i, shift, Fraction(int(b), int(c))] += 1
     for (i, e, slope), _ in votes.most_common():
-        if i not in node.small or any(e[j] for j in node.small):
-            g = node.ring.gens[i] * slope.denominator + node.ring({e: slope.numerator})
-            yield primitive(g), i
+        yield node.ring.gens[i] * slope.denominator + node.ring({e: slope.numerator}), i
 
 
 def _pivots(node: Node, parts: list[Polynomial]) -> Iterator[tuple[Polynomial, int]]:
@@ -121,7 +118,7 @@ def _implicit(node: Node, candidates: list[Polynomial]) -> list[Node]:
     """Take a factor as a coordinate, even if some generators must then be dropped."""
     for g in candidates:
         held = variables(node.on_stratum(g)) or variables(g) & node.small
-        for i in sorted(held, key=lambda i: sum(f.degree(i) for f in node.generators)):
+        for i in sorted(held):
             if moves.is_coordinate(node, g, i):
                 found = moves.implicit_coordinate(node, g, i)
                 if found[0].generators:
@@ -132,11 +129,10 @@ def _implicit(node: Node, candidates: list[Polynomial]) -> list[Node]:
 def _split(node: Node, candidates: list[Polynomial]) -> list[Node]:
     """Settle whether a factor vanishes, or else whether one of its slopes does."""
     values = [p for g in candidates for p in node.vanishing_factors(g) if p]
-    slopes = [
+    slopes = (
         sorted(node.vanishing_factors(g.diff(i)), key=len)
         for g, i in _pivots(node, candidates)
-    ]
-    slopes.sort(key=lambda parts: (len(parts), sum(map(len, parts))))
+    )
     return _split_along(node, chain(sorted(values, key=len), *slopes))
 
 
@@ -157,9 +153,9 @@ def _split_along(node: Node, candidates: Iterable[Polynomial]) -> list[Node]:
 
 
 def _blow_up(node: Node, candidates: list[Polynomial]) -> list[Node]:
-    """Blow up a minimal set of small variables on which some factors vanish."""
+    """Blow up a set of small variables, chosen greedily, on which factors vanish."""
     vanishing = [g for g in candidates if not node.on_stratum(g)]
-    missed = terms = [term for g in vanishing for term in zip(g, node.orders(g))]
+    missed = [term for g in vanishing for term in zip(g, node.orders(g))]
 
     def importance(i: int) -> tuple[Any, int, int]:
         """Terms of low order count for the most."""
@@ -171,7 +167,4 @@ def _blow_up(node: Node, candidates: list[Polynomial]) -> list[Node]:
         spend(len(missed) * len(node.small))
         centre.append(max(node.small, key=importance))
         missed = [(e, order) for e, order in missed if not e[centre[-1]]]
-    for i in centre[::-1]:
-        if all(any(e[j] for j in centre if j != i) for e, _ in terms):
-            centre.remove(i)
     return moves.blow_up(node, sorted(centre, key=lambda i: (-node.h[i], i)))

@@ -1,6 +1,6 @@
 """Two moves that use a symmetry of the ideal to examine fewer points."""
 
-from itertools import chain
+from operator import mul
 
 import sympy
 from sympy.polys.matrices import DomainMatrix
@@ -58,33 +58,24 @@ def take_slice(node: Node) -> Node:
     entries = terms * (len(held) + len(node.generators))
     if not node.is_point or entries > MAX_ENTRIES:
         return node
-    translations, linear = _derivatives(node, held)
-    span: dict[Exponent, Polynomial] = {}
-    for vector in sorted(linear, key=len):
-        _extends(span, vector)
-    # If ∂f/∂xᵢ depends on the rest, some field moves xᵢ and no other of these.
-    idle = {i for i in translations if not _extends(span, translations[i])}
-    return node._replace(generators=tuple(at_zero(f, idle) for f in node.generators))
-
-
-def _derivatives(node: Node, held: list[int]) -> tuple[dict, list[Polynomial]]:
-    """Return ∂f/∂xᵢ for each unweighted xᵢ, then all xⱼ·∂f/∂xᵢ and all simplest C·f.
-
-    Each of these lists is held as one polynomial, Σ fₖ·tᵏ, in one more variable t.
-    """
-    ring, places = ring_of(len(node.h) + 1), range(len(node.generators))
-    placed = [
-        [ring.zero.new({(*e, k): c for e, c in f.items()}) for k in places]
-        for f in node.generators
-    ]
-    whole = ring.add(*(placed[k][k] for k in places))
-    slopes = {i: whole.diff(i) for i in held}
+    # A list of polynomials is held as one, Σ fₖ·tᵏ, in one more variable t.
+    ring = ring_of(len(node.h) + 1)
     axes = [x.LM for x in ring.gens]
-    spend(len(held) * sum(map(len, slopes.values())) + len(places) * len(whole))
+    rows = [f.set_ring(ring) for f in node.generators]
+    places = [ring.gens[-1] ** k for k in range(len(rows))]
+    whole = ring.add(*map(mul, rows, places))
+    slopes = {i: whole.diff(i) for i in held}
+    spend(entries * 5)
     linear = [
         slopes[i].mul_monom(axes[j]) for i in held for j in ([i] if node.h[i] else held)
     ]
-    return {i: slopes[i] for i in held if not node.h[i]}, [*linear, *chain(*placed)]
+    multiples = [f * place for f in rows for place in places]  # these span the C·f
+    span: dict[Exponent, Polynomial] = {}
+    for vector in sorted(linear + multiples, key=len):
+        _extends(span, vector)
+    # If ∂f/∂xᵢ depends on the rest, some field moves xᵢ and no other of these.
+    idle = {i for i in held if not node.h[i] and not _extends(span, slopes[i])}
+    return node._replace(generators=tuple(at_zero(f, idle) for f in node.generators))
 
 
 def _extends(span: dict[Exponent, Polynomial], vector: Polynomial) -> bool:

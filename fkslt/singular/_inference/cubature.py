@@ -26,6 +26,7 @@ from fkslt.singular._models.protocol import Array
 CHEAP_LINE, LINE_GOAL = 256, 1e-6  # with fewer cells, one parameter is held to this
 NEGLIGIBLE = np.log(1e-12)  # nodes and test points of less weight are dropped
 THINNEST = 2**11  # floating-point numbers across a cell that may still be halved
+MASS, ERROR, CEILING, AXIS, BEST_NODE = range(5)  # what ``assess`` finds in a cell
 
 
 class Grid(NamedTuple):
@@ -72,7 +73,7 @@ class Cubature:
         """Halve cells until the errors are small. Return log Z and its error."""
         surprised = True
         while True:
-            log_mass, log_error = self.found[:2]
+            log_mass, log_error = self.found[MASS], self.found[ERROR]
             top = log_mass.max(axis=0)
             log_z = top + np.log(_exp(log_mass - top).sum(axis=0))
             shares, leaves = _exp(log_error - log_z), (len(self.low) + 1) // 2
@@ -92,7 +93,7 @@ class Cubature:
 
     def grid(self, log_z: Array, error: Array) -> Grid:
         """Return the nodes that matter, with the mass beyond the box in the error."""
-        cells = np.flatnonzero(_matters(self.found[0], log_z))
+        cells = np.flatnonzero(_matters(self.found[MASS], log_z))
         points = self._place(cells, self.rule.nodes)
         logs = self.log_density(points)
         volumes = np.outer(self.rule.weights, self.width[cells].prod(axis=1))
@@ -107,7 +108,7 @@ class Cubature:
     def _worst(self, shares: Array, goal: float) -> tuple[Array, Array, Array]:
         """Return the cells with much of an error, their axes, and their best nodes."""
         shares, each = shares * (shares.sum(axis=0) > goal), np.arange(len(shares))
-        axes, best = self.found[3:, each, shares.argmax(axis=1)].clip(0).astype(int)
+        axes, best = self.found[AXIS:, each, shares.argmax(axis=1)].clip(0).astype(int)
         size = np.abs(self.low) + self.width + TINY * self.sides.min()
         shares *= (self.width > THINNEST * np.spacing(size))[each, axes, None]
         large = np.minimum(goal / 10, shares.max(axis=0) / 3)
@@ -142,7 +143,7 @@ class Cubature:
             sides = (self.width[some] / self.sides).T.repeat(self.datasets, axis=1)
             found = assess(at_nodes, at_corners, sides, self.reach)
             self.found[:, some] = found.reshape(5, -1, self.datasets)
-        self.found[:2, cells] += self._log_volume(cells)
+        self.found[:CEILING, cells] += self._log_volume(cells)
 
     def _test(self, log_z: Array) -> bool:
         """Hold the test points against their leaves, and say if that raised an error.

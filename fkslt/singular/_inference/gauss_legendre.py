@@ -41,11 +41,13 @@ class CubeRule:
         self.nodes, self.corners = on_cube(nodes), on_cube(ends)
         self.weights = on_cube(weights).prod(axis=1)
         self.to_modes = basis(nodes).T * self.weights
-        self.is_high = on_cube(degrees >= degrees[-2]).T  # a row for each axis
+        # On the line two modes would be all, and in noise both are often small.
+        high = degrees[-2 if d > 1 else -5]
+        self.is_high = on_cube(degrees >= high).T  # a row for each axis
         self.to_corners = basis(ends) @ self.to_modes
 
     def high_modes(self, values: Array) -> Array:
-        """Return the mean square of the two highest modes, along each axis."""
+        """Return the mean square of the highest modes, along each axis."""
         return self.is_high @ (self.to_modes @ values) ** 2
 
 

@@ -148,7 +148,7 @@ def thin_ring_on_a_plateau(rng):
 
 def frequency_that_the_search_may_miss(rng):
     """Only the roughness between the nodes says that there may be a peak."""
-    t, true = rng.uniform(0, 3000, 40), rng.uniform(1, 9)
+    t, true = rng.uniform(0, 1e4, 40), rng.uniform(1, 9)
     data = np.column_stack([t, rng.normal(np.sin(true * t), 0.5)])
     wave = model([(0, 10)], lambda x, w: log_normal(x[:, 1], np.sin(w * x[:, 0]), 0.5))
     omega, step = np.linspace(true - 5e-3, true + 5e-3, 2001, retstep=True)

@@ -90,6 +90,13 @@ class Adapter:
     def log_density(self, x: Any, theta: np.ndarray) -> np.ndarray:
         return self._values("log_density", (len(x),), x, theta)
 
+    def probe(self, x: Any, theta: np.ndarray) -> np.ndarray:
+        """The log densities at a trial theta; NaN if the model refuses it."""
+        try:
+            return self.log_density(x, theta)
+        except Exception:  # as SciPy does a covariance that is not positive
+            return np.full(len(x), np.nan)
+
     def score(self, x: Any, theta: np.ndarray) -> np.ndarray:
         """The (n, d) gradients of the log density; by default, from differences."""
         self.check_once(x, theta)
@@ -252,9 +259,10 @@ class Adapter:
         self, axes: Any, measure: Callable[[Section], Any], x: Any, theta: np.ndarray
     ) -> np.ndarray:
         """Measure the log densities along each of some directions, in a column each."""
+        base = self.log_density(x, theta)
 
         def log_q(axis: np.ndarray, t: float) -> np.ndarray:
-            return self.log_density(x, theta + t * axis)
+            return self.probe(x, theta + t * axis) if t else base
 
         with np.errstate(all="ignore"):
             return np.transpose([measure(Section(partial(log_q, v))) for v in axes])

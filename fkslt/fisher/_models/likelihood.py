@@ -14,27 +14,24 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from fkslt._numerics import FIRST_STEP
-
 _MAX_NEWTON_DIMENSION = 30  # the Hessian costs d evaluations of every score
 _MAX_STEPS = 200  # at a singular maximum the error falls only geometrically
 _HALVINGS = 0.5 ** np.arange(200)  # on a straight tail, the full step is huge
-_RESTARTS, _LBFGS = 150, {"maxiter": 30, "maxls": 60, "gtol": 1e-8, "ftol": 0}
+_ROUNDS, _LBFGS = 150, {"maxiter": 30, "maxls": 60, "gtol": 1e-8, "ftol": 0}
 _SUFFICIENT = 0.25  # the share of the predicted gain that a step must win
 _SAME_HEIGHT = 1e-14  # the round-off of a mean log density, relative to its size
-_PROPORTIONAL = 1 - 1e-10  # a correlation of 1, to the error of a numerical score
+_NUDGE = 0.01  # off the start, in a parameter's size or in the log density
 
 # The decrement is twice the gain in mean log density that a Newton step expects.
 _STATIONARY = 1e-14  # no such gain could be seen
 _CONVERGED = 1e-11  # leaves room for the noise in numerical scores
 
 # In units of the scores' spread, in which a regular maximum has a curvature of about 1.
-_FLAT, _SADDLE = 1e-7, -1e-3  # curvatures: within their error, and clearly negative
+_FLAT, _SADDLE = 1e-7, 1e-3  # curvatures: within their error, and of a doubtful top
 _FAR = 1e4  # the most that a mean square counts for
 _NO_ROOM = 1e-10  # a parameter that cannot move so far is on an edge
 _LOOSENED = 1e4  # times that: a move of another parameter frees it from an oblique edge
 _IDLE = 1e-4  # a spread that has fallen to this share of its first size
-_APART = 0.5  # a move that tells two components apart, and the most that it may cost
 
 # A spread under this share of the mean one may be that of a dead parameter. Over a step
 # that changes the log density by 1e-3, the least spread is a hundredth of a live one's.
@@ -44,13 +41,15 @@ Height = Callable[[np.ndarray], float]
 
 
 def climb(
-    model: Any, x: Any, weights: np.ndarray, theta: np.ndarray
+    model: Any, x: Any, weights: np.ndarray, start: np.ndarray
 ) -> tuple[np.ndarray, bool]:
     """A local maximum of a weighted mean log density, and whether it was reached.
 
     ``model`` is an adapted one, with ``log_density``, ``score`` and ``mean_hessian``.
+    The search begins just off ``start``, where a product may be zero or two components
+    equal, so that no derivative would lead away.
     """
-    log_q = model.log_density(x, theta)
+    log_q = model.log_density(x, start)
     if np.isposinf(log_q).any():
         raise ValueError(
             "an observation is on a pole, where the density is infinite, so the "
@@ -64,15 +63,16 @@ def climb(
         )
 
     def height(theta: np.ndarray) -> float:
-        value = weights @ model.log_density(x, theta)
+        value = weights @ model.probe(x, theta)
         return value if np.isfinite(value) else -np.inf
 
-    search = _newton if len(theta) <= _MAX_NEWTON_DIMENSION else _quasi_newton
+    search = _newton if len(start) <= _MAX_NEWTON_DIMENSION else _quasi_newton
+    move = _NUDGE * np.where(start, np.abs(start), 1)
+    move = np.minimum(move, 10 * model.steps(x, start))
+    move *= np.random.default_rng(0).uniform(1, 2, len(start))
     with np.errstate(all="ignore"):
-        apart = _separation(model.score(x, theta), weights)
-        starts = theta + np.outer(_HALVINGS, apart)
-        lowest = height(theta) - _APART
-        theta = next((start for start in starts if height(start) > lowest), theta)
+        trials, lowest = start + np.outer(_HALVINGS, move), height(start) - 1
+        theta = next((trial for trial in trials if height(trial) > lowest), start)
         theta, converged = search(height, model, x, weights, theta)
 
     # Where a score vanishes at zero, as for theta**2, the search only approaches it,
@@ -111,7 +111,8 @@ def _newton(
         level = height(theta)
         margin = _SAME_HEIGHT * (1 + abs(level)) / 10
         if saddle := stalled and curvatures[0] < _SADDLE:
-            move[0], margin = 1, -1000 * margin  # this step must really gain
+            move[0] = np.copysign(1, gradient[0])  # or on through an inflection
+            margin *= -1000  # this step must really gain
         trials = theta + np.outer(_HALVINGS, axes @ move / spread)
         needed, before = level - margin + _SUFFICIENT * decrement * _HALVINGS, theta
         theta = next((t for t, h in zip(trials, needed) if height(t) >= h), theta)
@@ -144,10 +145,7 @@ def _quasi_newton(
             return 1, 0 * u
         return value, -weights @ model.score(x, trial) / spread
 
-    # A start where scores vanish, such as loadings of zero, may be a saddle.
-    idle = ~model.score(x, theta).any(axis=0)
-    theta = theta + idle * np.random.default_rng(0).normal(0, FIRST_STEP, len(theta))
-    for _ in range(_RESTARTS):  # each measures the spreads afresh
+    for _ in range(_ROUNDS):  # each measures the spreads afresh
         level, spread = height(theta), _spreads(model, x, weights, theta)
         found = optimize.minimize(
             depth, 0 * theta, method="L-BFGS-B", jac=True, options=_LBFGS
@@ -166,14 +164,3 @@ def _spreads(model: Any, x: Any, weights: np.ndarray, theta: np.ndarray) -> np.n
     small = spread <= _SMALL_SPREAD * spread.mean()
     spread[small] += _LEAST_SPREAD / model.steps(x, theta, small)
     return spread
-
-
-def _separation(s: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A move of each parameter whose score is proportional to an earlier one's.
-
-    So are those of a mixture's equal components, which no gradient would ever part.
-    """
-    moments = s.T * weights @ s
-    size = np.sqrt(moments.diagonal())
-    twins = np.tril(moments > _PROPORTIONAL * np.outer(size, size), -1).sum(axis=1)
-    return np.where(twins, _APART * twins / size, 0)

@@ -45,10 +45,7 @@ def _moves_far(
 ) -> bool:
     """Whether ±step changes log q by over 1, or leaves the parameter space twice."""
     base = model.log_density(points, theta)
-    changes = []
-    for moved in (theta + step, theta - step):
-        try:
-            changes.append(np.abs(model.log_density(points, moved) - base).mean())
-        except (ValueError, OverflowError):  # a model may refuse what is no parameter
-            changes.append(np.nan)
-    return not np.fmax(*changes) <= 1
+    moved = np.array(
+        [model.probe(points, theta + step), model.probe(points, theta - step)]
+    )
+    return not np.fmax(*np.abs(moved - base).mean(axis=1)) <= 1

@@ -70,7 +70,7 @@ class MarginalModel(Protocol):
     """
 
     def log_density(self, x: Any, theta: np.ndarray) -> np.ndarray:
-        """The n log densities; NaN or -inf if ``theta`` is not a parameter."""
+        """The n log densities; NaN, -inf or an error if ``theta`` is no parameter."""
 
     def initial(self, x: Any, rng: np.random.Generator) -> np.ndarray:
         """A (d,) parameter from which to maximise the likelihood of ``x``."""

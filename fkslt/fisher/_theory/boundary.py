@@ -20,8 +20,7 @@ _DEEPEST = -1e10  # a log density that still leaves the log odds five decimal pl
 def on_edge(model: Adapter, x: Any, theta: np.ndarray, unit: np.ndarray) -> bool:
     """Whether the least change of some parameter leaves the parameter space."""
     least = _AT_THE_EDGE * np.maximum(unit, np.abs(theta) / 10)  # for its round-off
-    moves = np.diag(least)[model.steps(x, theta) < least]
-    moved = [model.log_density(x, theta + move) for move in (*moves, *-moves)]
+    moved = [model.probe(x, theta + v) for v in (*np.diag(least), *np.diag(-least))]
     return model.known_to_be_on_edge(theta) or not np.isfinite(moved).all()
 
 

@@ -81,3 +81,21 @@ def test_nor_is_a_weight_of_zero_whose_component_is_free():
 
     with pytest.warns(match="did not converge"):
         fisher.fit_marginal(Own(free, 0.5, 6), np.linspace(-0.5, 0.5, 20))
+
+
+def test_a_likelihood_with_no_maximum_says_so():
+    normal = Own(lambda x, theta: stats.norm.logpdf(x, *theta), 0, 1)
+    with pytest.warns(match="did not converge"):
+        fisher.fit_marginal(normal, np.full(5, 3.0))
+
+
+def test_a_model_may_raise_outside_its_space():
+    def normal(x, theta):
+        return stats.multivariate_normal.logpdf(x, cov=theta[[[0, 1], [1, 2]]])
+
+    rng = np.random.default_rng(0)
+    x = rng.multivariate_normal([0, 0], [[1e-4, 9e-5], [9e-5, 1e-4]], 100)
+    model = Own(normal, 1, 0, 1)
+    theta = fisher.fit_marginal(model, x)
+    assert_allclose(theta, (x.T @ x / len(x))[np.triu_indices(2)], rtol=1e-5)
+    assert_allclose(fisher.scores(model, x, theta).mean(axis=0) * theta, 0, atol=1e-5)

@@ -1,9 +1,11 @@
 """Maximum likelihood for a user's model, in few parameters and in many."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import optimize, special, stats
 from sklearn.decomposition import FactorAnalysis
 
 from fkslt import fisher
@@ -126,3 +128,70 @@ def test_a_start_on_a_straight_tail(centre):
 
     x = centre + np.linspace(-3, 3, 50)
     assert_allclose(fisher.fit_marginal(Logistic(), x) - centre, 0, atol=1e-5)
+
+
+class Regression:
+    """Rows (t, y), with y normal about a curve. The first parameter is its log sd."""
+
+    def __init__(self, curve, size):
+        self.curve, self.size = curve, size
+
+    def log_density(self, x, theta):
+        misses = x[:, 1] - self.curve(x[:, 0], theta[1:])
+        return -((misses / np.exp(theta[0])) ** 2) / 2 - theta[0]
+
+    def initial(self, x, rng):
+        return np.zeros(1 + self.size)
+
+
+def curve_data(curve, low, high):
+    rng = np.random.default_rng(0)
+    t = rng.uniform(low, high, 200)
+    return np.column_stack([t, curve(t) + rng.normal(0, 0.1, 200)])
+
+
+def test_a_product_that_starts_at_its_saddle():
+    t, y = (x := curve_data(lambda t: 2 * t, -1, 1)).T
+    _, a, b = fisher.fit_marginal(Regression(lambda t, w: w.prod() * t, 2), x)
+    assert a * b == pytest.approx(t @ y / (t @ t), rel=1e-6)
+
+
+def test_a_tanh_unit_that_starts_at_zero():
+    model = Regression(lambda t, w: w[0] * np.tanh(w[1] * t), 2)
+    t, y = (x := curve_data(lambda t: 2 * np.tanh(3 * t), -1, 1)).T
+    best, _ = optimize.curve_fit(lambda t, *w: model.curve(t, w), t, y, [2, 3])
+    assert_allclose(np.abs(fisher.fit_marginal(model, x)[1:]), best, rtol=1e-4)
+
+
+def test_round_off_far_out_is_not_taken_for_a_gain():
+    class NegativeBinomial:
+        def log_density(self, x, theta):
+            return stats.nbinom.logpmf(x, theta[0], theta[0] / theta.sum())
+
+        def initial(self, x, rng):
+            return [1, 1]
+
+    x = np.random.default_rng(0).binomial(10, 0.3, 300)  # the limit is Poisson's law
+    with warnings.catch_warnings(action="ignore"):  # round-off decides if it converges
+        size, mean = fisher.fit_marginal(NegativeBinomial(), x)
+    assert size > 1000 and mean == pytest.approx(x.mean(), rel=0.01)
+
+
+def test_a_start_that_is_far_in_very_different_units():
+    x = np.random.default_rng(0).normal(1, 1, (200, 20)) * np.geomspace(1e-3, 1e4, 20)
+    _, variances = np.split(fisher.fit_marginal(Columns(), x), 2)
+    assert_allclose(variances, x.var(axis=0), rtol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [-3, 3])
+def test_the_inflection_of_a_skew_normal_law_is_no_maximum(shape):
+    class SkewNormal:
+        def log_density(self, x, theta):
+            return stats.skewnorm.logpdf(x, *theta)
+
+        def initial(self, x, rng):
+            return [0, 0, 1]
+
+    x = stats.skewnorm.rvs(shape, 10, 3, size=300, random_state=0)
+    best = stats.skewnorm.fit(x, shape, loc=10, scale=3)
+    assert_allclose(fisher.fit_marginal(SkewNormal(), x), best, rtol=1e-3)

@@ -39,6 +39,7 @@ DRAWS_TO_A_PARTICLE = 2  # the moves at the last temperature part the copies
 SCATTERED, CLIMBERS = 16_384, 64  # the size of the search
 ROUNDS, MOST_ROUNDS = 10, 60  # of climbing: for each parameter, and in all
 COMPARED = 512  # draws that are held against the search
+MORE_MOVES = 4  # at most, at the last temperature
 MISSED = 0.05  # a share of the evidence that is worth a second run
 WIDER = 4  # than its mode, for a copy from which annealing starts
 UNNOTICED = 0.35  # a coreset may then move a mean by a quarter of its standard error
@@ -126,6 +127,10 @@ class Target(NamedTuple):
                 raise
             run = run_on(self._path_from(modes), size=size)
         run = self._checked(run, run_on, size, peaks)
+        for _ in range(MORE_MOVES):  # they mend a high R-hat for less than a new run
+            if run.warning or run.r_hat - 1 < (max_r_hat - 1) / 4:
+                break
+            run.move()
         if run.warning is None and run.r_hat < max_r_hat:
             return run
         size *= SECOND_TRY
